@@ -1,0 +1,40 @@
+"""Every error that gpusw raises on purpose."""
+
+
+class Error(Exception):
+    """Base class of every deliberate error."""
+
+
+class ArgumentError(Error, ValueError):
+    """An argument, or the content of an input file, is wrong or ambiguous."""
+
+
+class ArgumentTypeError(Error, TypeError):
+    """An argument is of the wrong type."""
+
+
+class TooLargeError(ArgumentError):
+    """The request is past a stated limit, or does not fit in memory."""
+
+
+class DeviceError(Error):
+    """A device is absent, failed, or disagreed with the CPU."""
+
+
+class MissingExtraError(Error, ImportError):
+    """An optional dependency is not installed."""
+
+
+class NotCoalescedError(Error):
+    """A sample was still undetermined after ``max_sweeps`` sweeps.
+
+    Attributes
+    ----------
+    seed
+        The run's seed. Keep it and raise the limit: trying seeds until one finishes biases the
+        result.
+    """
+
+    def __init__(self, message: str, seed: int | None = None) -> None:
+        super().__init__(message)
+        self.seed = seed

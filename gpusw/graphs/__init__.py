@@ -1,0 +1,1 @@
+"""Graphs: the one graph type, lattices, conversions and file readers."""

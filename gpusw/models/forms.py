@@ -1,0 +1,86 @@
+"""The two forms in which the methods see a model."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gpusw.arguments import finite_array
+from gpusw.errors import ArgumentError
+from gpusw.graphs.graph import Graph
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class PottsForm:
+    """Log weight: the sum of K [x_u = x_v] over bonds, plus the sum of H_v(x_v) over nodes.
+
+    It ignores the graph's own weights and outside bonds.
+    """
+
+    graph: Graph
+    q: int
+    couplings: Floats  # K: one number for all bonds, or one each
+    fields: Floats | None  # H: shape (n_nodes, q)
+    clamps: dict[int, int]  # node: colour
+
+    def scaled(self, beta: float) -> "PottsForm":
+        fields = None if self.fields is None else beta * self.fields
+        return replace(self, couplings=np.asarray(beta * self.couplings), fields=fields)
+
+    @property
+    def bond_couplings(self) -> Floats:
+        return np.broadcast_to(self.couplings, self.graph.n_edges)
+
+    def log_weight(self, colours: NDArray[np.integer]) -> Floats:
+        """The log weight of each row of colours, whatever the clamps."""
+        edges = self.graph.edges
+        total = (colours[:, edges[:, 0]] == colours[:, edges[:, 1]]) @ self.bond_couplings
+        if self.fields is not None:
+            total += self.fields[np.arange(self.graph.n_nodes), colours].sum(axis=1)
+        return total
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterForm:
+    """A random-cluster model, and how to turn its clusters into the spins of ``n_sites`` sites.
+
+    If the graph has one more node than that, it is the ghost, whose cluster takes ``ghost_colour``.
+    Two-colour sites marked in ``flips`` take the opposite of their cluster's colour.
+    """
+
+    graph: Graph
+    q: float
+    couplings: Floats  # -ln(1 - p): one number for all bonds, or one each
+    n_sites: int
+    ghost_colour: int = 0
+    flips: NDArray[np.int8] | None = None
+
+    @property
+    def has_ghost(self) -> bool:
+        return self.graph.n_nodes > self.n_sites
+
+
+def compact(values: Floats) -> Floats:
+    """One number if all the values are equal, so that uniform models cost nothing per bond."""
+    values = np.asarray(values)
+    if values.size == 0:
+        return np.ones(())
+    first = values.flat[0]
+    return np.asarray(first) if not any(values.strides) or (values == first).all() else values
+
+
+def per_bond(name: str, value: ArrayLike, graph: Graph) -> Floats:
+    """A user's number, or numbers for each bond."""
+    values = finite_array(name, value)
+    if values.shape not in ((), (graph.n_edges,)):
+        raise ArgumentError(
+            f"{name} must be a number or have shape ({graph.n_edges},), not {values.shape}"
+        )
+    if values.ndim and graph.outside_bonds is not None:
+        raise ArgumentError(
+            f"{name} has no entry for the bonds that cross the fixed boundary; give one number, "
+            "or use a free lattice that is two sites wider and clamp its rim"
+        )
+    return values

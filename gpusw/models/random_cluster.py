@@ -1,0 +1,84 @@
+"""The random-cluster model."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpusw.arguments import finite_number, one_of, to_host
+from gpusw.errors import ArgumentError
+from gpusw.graphs.convert import graph_and_diagonal
+from gpusw.models.critical import critical_coupling
+from gpusw.models.forms import Floats, compact, per_bond
+
+
+class RandomCluster:
+    """The random-cluster model, with weight q^clusters p^open (1 - p)^closed.
+
+    Parameters
+    ----------
+    graph
+        As for `Ising`. A bond of weight w counts as w parallel bonds: its probability is
+        1 - (1 - p)^w. A fixed boundary is wired: the outside is one more node, whose bonds are
+        summed out.
+    q
+        Any real number above 0.
+    p
+        A probability, one per bond, or ``"critical"``.
+    """
+
+    def __init__(self, graph: Any, q: float, p: ArrayLike | str) -> None:
+        self.graph = graph_and_diagonal(graph)[0]
+        self.q = finite_number("q", q)
+        if not 1e-100 <= self.q <= 1e100:
+            raise ArgumentError(f"q must be above 0 (from 1e-100 to 1e100), not {q}")
+        weights = compact(self.graph.weights)
+        if (weights < 0).any():
+            raise ArgumentError("a random-cluster model needs weights that are not negative")
+        if isinstance(p, str):
+            one_of("p", p, ["critical"])
+            p = -math.expm1(-critical_coupling(self.graph, self.q))
+        self.p = per_bond("p", p, self.graph)
+        if (wrong := (self.p < 0) | (self.p > 1)).any():
+            raise ArgumentError(f"p must be from 0 to 1, not {self.p[wrong][0]}")
+        with np.errstate(divide="ignore", invalid="ignore"):
+            #: -ln(1 - p) for all bonds, or for each.
+            self.couplings = compact(np.where(weights == 0, 0, -np.log1p(-self.p) * weights))
+
+    def with_p(self, p: ArrayLike | str) -> Self:
+        """The same model at another bond probability."""
+        return type(self)(self.graph, self.q, p)
+
+    def log_weight(self, bonds: ArrayLike) -> Floats:
+        """The log weight of one set of bonds (1 open, 0 closed), or of a batch."""
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        given = np.asarray(to_host(bonds))
+        n_nodes, n_edges = self.graph.n_nodes, self.graph.n_edges
+        if given.shape[-1:] != (n_edges,) or not np.isin(given, (0, 1)).all():
+            raise ArgumentError(f"bonds must be 0 or 1, with {n_edges} along the last axis")
+        opened = given.reshape(math.prod(given.shape[:-1]), n_edges).astype(bool)
+        with np.errstate(divide="ignore"):
+            total = np.where(opened, np.log(-np.expm1(-self.couplings)), -self.couplings).sum(1)
+
+        state, bond = np.nonzero(opened)
+        ends = self.graph.edges[bond] + n_nodes * state[:, None]
+        size = n_nodes * len(opened)
+        count, cluster = connected_components(
+            coo_array((np.ones(len(ends)), ends.T), shape=(size, size)), directed=False
+        )
+        cluster_weights = np.full(count, self.q)
+        if (outside := self.graph.outside_bonds) is not None:
+            crossings = np.bincount(cluster, np.tile(outside, len(opened)))
+            cluster_weights = 1 + (self.q - 1) * (1 - self.p) ** crossings
+            total += math.log(self.q)
+        owner = np.empty(count, np.int64)
+        owner[cluster] = np.arange(size) // n_nodes
+        total += np.bincount(owner, np.log(cluster_weights), len(opened))
+        return total.reshape(given.shape[:-1])[()]
+
+    def __repr__(self) -> str:
+        p = "one per bond" if self.p.ndim else f"{float(self.p):.8g}"
+        return f"RandomCluster({self.graph}, q={self.q:g}, p={p})"

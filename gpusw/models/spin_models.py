@@ -1,0 +1,313 @@
+"""The Ising and Potts models."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gpusw.arguments import finite_array, finite_number, one_of, to_host, whole_number
+from gpusw.errors import ArgumentError, ArgumentTypeError
+from gpusw.graphs.convert import graph_and_diagonal
+from gpusw.graphs.graph import Graph
+from gpusw.models.critical import critical_coupling
+from gpusw.models.forms import Floats, PottsForm, compact, per_bond
+
+MAX_COLOURS = 1 << 15
+_MAX_LOG_WEIGHT = 1e100
+_STATES_PER_PASS = 1 << 22
+
+
+class SpinModel(ABC):
+    """What `Ising` and `Potts` share. A model is immutable; see `with_beta`.
+
+    Attributes
+    ----------
+    graph, q, beta
+        As given, with ``"critical"`` as a number.
+    couplings
+        J for each bond: ``coupling`` times the graph's weights.
+    field
+        One value per node (Ising) or per node and colour (Potts).
+    clamp
+        A mapping from labels to values.
+    """
+
+    q: int
+    field: Floats
+    #: The value that stands for each colour. A fixed boundary holds colour 0.
+    palette: NDArray[np.signedinteger]
+    #: A bond adds this times J to -E when its ends agree, compared with when they differ.
+    _agreement_gain: float
+
+    def __init__(self, graph: Graph, coupling: ArrayLike, clamp: Mapping[Any, int] | None) -> None:
+        self.graph = graph
+        self.coupling = per_bond("coupling", coupling, graph)
+        self._couplings = compact(compact(graph.weights) * self.coupling)
+        self.couplings: Floats = np.broadcast_to(self._couplings, graph.n_edges)
+        if clamp is not None and not hasattr(clamp, "items"):
+            raise ArgumentTypeError("clamp must be a mapping from labels to values")
+        self.clamp: dict[Hashable, int] = {}
+        self._clamped_colours: dict[int, int] = {}
+        for label, value in {} if clamp is None else clamp.items():
+            node = graph.index(label)
+            colour = int(self.colours(value, f"the clamp on {label!r}"))
+            if self._clamped_colours.setdefault(node, colour) != colour:
+                raise ArgumentError(f"node {label!r} is clamped to two different values")
+            self.clamp[graph.labels[node]] = int(self.palette[colour])
+
+    def with_beta(self, beta: float | str) -> Self:
+        """The same model at another inverse temperature."""
+        other = copy.copy(self)
+        other._set_beta(beta)
+        return other
+
+    def energy(self, x: ArrayLike) -> Floats:
+        """E, where the log weight is -beta E, of one state or a batch, flat or in lattice shape."""
+        states = np.asarray(to_host(x))
+        flat = self.flatten(states).reshape(-1, self.graph.n_nodes)
+        batch_shape = self.flatten(states).shape[:-1]
+        form, offset = self.unit_form()
+        energies = np.empty(len(flat))
+        rows = max(1, _STATES_PER_PASS // (self.graph.n_nodes + self.graph.n_edges))
+        for first in range(0, len(flat), rows):
+            colours = self.colours(flat[first : first + rows], "x")
+            energies[first : first + rows] = -offset - form.log_weight(colours)
+        return energies.reshape(batch_shape)[()]
+
+    def log_weight(self, x: ArrayLike) -> Floats:
+        """-beta E for one state or a batch; -inf for a state that breaks a clamp."""
+        energies = self.energy(x)
+        clamped = self.flatten(np.asarray(to_host(x)))[..., list(self._clamped_colours)]
+        kept = (clamped == self.palette[list(self._clamped_colours.values())]).all(axis=-1)
+        return np.where(kept, -self.beta * energies, -np.inf)[()]
+
+    def flatten(self, states: Any) -> Any:
+        """States with their sites along the last axis."""
+        shape = self.graph.shape
+        if states.shape[-len(shape) :] == shape:
+            return states.reshape(*states.shape[: -len(shape)], self.graph.n_nodes)
+        if states.shape[-1:] == (self.graph.n_nodes,):
+            return states
+        raise ArgumentError(f"states of shape {states.shape} do not end in the graph's {shape}")
+
+    def colours(self, values: ArrayLike, name: str) -> NDArray[np.int16]:
+        """The colour, from 0 to q - 1, that each value stands for."""
+        given = np.asarray(values)
+        if not (valid := np.isin(given, self.palette)).all():
+            wrong = given[~valid].ravel()[:1].tolist()[0]
+            raise ArgumentError(f"{name} holds {wrong!r}, but the values are {self._value_names}")
+        return (given != 1 if isinstance(self, Ising) else given).astype(np.int16)
+
+    def unit_form(self) -> tuple[PottsForm, float]:
+        """The model at beta = 1 as a `PottsForm`, and the constant that its log weight lacks."""
+        fields, offset = self._colour_fields()
+        form = PottsForm(
+            self.graph, self.q, self._agreement_gain * self._couplings, fields,
+            self._clamped_colours,
+        )  # fmt: skip
+        return form, offset
+
+    def form(self) -> tuple[PottsForm, float]:
+        """The model as a `PottsForm`, and the constant that its log weight lacks."""
+        form, offset = self.unit_form()
+        return form.scaled(self.beta), self.beta * offset
+
+    @property
+    @abstractmethod
+    def _value_names(self) -> str: ...
+
+    @abstractmethod
+    def _colour_fields(self) -> tuple[Floats | None, float]:
+        """The terms of -E that involve one site, by colour, and those that involve none."""
+
+    def _set_beta(self, beta: float | str) -> None:
+        if isinstance(beta, str):
+            one_of("beta", beta, ["critical"])
+            coupling = critical_coupling(self.graph, self.q)
+            if self._couplings.ndim or self._couplings <= 0:
+                raise ArgumentError('beta="critical" needs the same positive J on every bond')
+            beta = coupling / (self._agreement_gain * float(self._couplings))
+        self.beta = finite_number("beta", beta)
+        if self.beta < 0:
+            raise ArgumentError(
+                f"beta must not be negative, but is {beta}; for an antiferromagnet use coupling=-1"
+            )
+        strongest = max(np.abs(self._couplings).max(), np.abs(compact(self.field)).max(), 1.0)
+        if max(self.beta, 1.0) * float(strongest) > _MAX_LOG_WEIGHT:
+            raise ArgumentError(f"beta times a coupling or field must be below {_MAX_LOG_WEIGHT}")
+
+    def _boundary_couplings(self) -> Floats:
+        """Each node's total J to the outside of a fixed boundary."""
+        outside = self.graph.outside_bonds
+        return np.zeros(()) if outside is None else outside * self.coupling
+
+    def _field_by_label(self, field: Any, shape: tuple[int, ...]) -> Floats:
+        values = np.zeros(shape)
+        for label, value in field.items():
+            entry = finite_array(f"the field on {label!r}", value)
+            if entry.shape != shape[1:]:
+                wanted = f"{self.q} numbers, one per colour" if shape[1:] else "one number"
+                raise ArgumentError(f"the field on {label!r} must be {wanted}")
+            values[self.graph.index(label)] = entry
+        return values
+
+    def __repr__(self) -> str:
+        colours = f"q={self.q}, " if isinstance(self, Potts) else ""
+        return f"{type(self).__name__}({self.graph}, {colours}beta={self.beta:.8g})"
+
+
+class Ising(SpinModel):
+    """The Ising model, with log weight beta (sum of J x_u x_v over bonds + sum of h x_v).
+
+    Parameters
+    ----------
+    graph
+        A `Graph`, a NetworkX or cuGraph graph, or a square matrix.
+    beta
+        The inverse temperature, or ``"critical"``.
+    coupling
+        A number or one per bond. J is this times the graph's weights; positive J favours
+        agreement.
+    field
+        A number, one per node, or a mapping from labels (other nodes get 0).
+    values
+        ``(-1, 1)`` or ``(0, 1)``.
+    clamp
+        A mapping from labels to the values at which those nodes are held.
+    diagonal
+        What self loops mean when the values are 0 and 1: ``"ignore"`` or ``"field"``.
+    """
+
+    q = 2
+
+    def __init__(
+        self,
+        graph: Any,
+        beta: float | str,
+        *,
+        coupling: ArrayLike = 1,
+        field: ArrayLike | Mapping[Any, float] = 0,
+        values: tuple[int, int] = (-1, 1),
+        clamp: Mapping[Any, int] | None = None,
+        diagonal: str | None = None,
+    ) -> None:
+        if np.shape(values) != (2,) or tuple(values) not in ((-1, 1), (0, 1)):
+            raise ArgumentError(f"values must be (-1, 1) or (0, 1), not {values!r}")
+        self.values = (int(values[0]), 1)
+        self.palette = np.array(self.values[::-1], np.int8)
+        self._agreement_gain = 2.0 if self.values[0] else 0.5
+        graph, loops = graph_and_diagonal(graph)
+        super().__init__(graph, coupling, clamp)
+        self.field = np.broadcast_to(
+            self._given_field(field) + self._loop_field(loops, diagonal), graph.n_nodes
+        )
+        self._set_beta(beta)
+
+    @property
+    def _value_names(self) -> str:
+        return f"{self.values[0]} and 1"
+
+    def _given_field(self, field: Any) -> Floats:
+        n_nodes = self.graph.n_nodes
+        if hasattr(field, "items"):
+            return self._field_by_label(field, (n_nodes,))
+        values = finite_array("field", field)
+        if values.shape not in ((), (n_nodes,), self.graph.shape):
+            given = f"{values.size} values" if values.ndim == 1 else f"shape {values.shape}"
+            raise ArgumentError(f"field has {given}, but there are {n_nodes} nodes")
+        return values.ravel() if values.ndim else values
+
+    def _loop_field(self, loops: Floats | None, diagonal: str | None) -> Floats | float:
+        if diagonal is not None:
+            one_of("diagonal", diagonal, ["ignore", "field"])
+        if diagonal == "field" and self.values[0]:
+            raise ArgumentError('diagonal="field" needs values=(0, 1): with ±1, x x is always 1')
+        if loops is None or self.values[0] or diagonal == "ignore":
+            return 0.0
+        if diagonal is None:
+            node = int(np.flatnonzero(loops)[0])
+            raise ArgumentError(
+                f"node {self.graph.labels[node]!r} has {loops[node]:g} on the diagonal (a self "
+                'loop), which with values 0 and 1 would act as a field; say diagonal="ignore" or '
+                'diagonal="field"'
+            )
+        if self.coupling.ndim:
+            raise ArgumentError('diagonal="field" needs one coupling for all bonds')
+        return loops * self.coupling
+
+    def _colour_fields(self) -> tuple[Floats | None, float]:
+        graph = self.graph
+        field = compact(self.field) + self._boundary_couplings()
+        total = float(self._couplings.sum() * (1 if self._couplings.ndim else graph.n_edges))
+        if self.values[0]:  # x y = 2 [x = y] - 1
+            offset = -total
+        else:  # x y = ([x = y] + x + y - 1) / 2
+            offset = -total / 2
+            halves = np.repeat(self.couplings / 2, 2)
+            field = field + np.bincount(graph.edges.ravel(), halves, graph.n_nodes)
+        if not field.any():
+            return None, offset
+        return np.broadcast_to(field, graph.n_nodes)[:, None] * self.palette, offset
+
+
+class Potts(SpinModel):
+    """The Potts model, with log weight beta (sum of J [x_u = x_v] over bonds + sum of h_v(x_v)).
+
+    Parameters
+    ----------
+    q
+        The number of colours, which run from 0 to q - 1.
+    field
+        Shape (q,), shape (n_nodes, q), or a mapping from labels to q numbers.
+
+    The other parameters are those of `Ising`.
+    """
+
+    _agreement_gain = 1.0
+
+    def __init__(
+        self,
+        graph: Any,
+        q: int,
+        beta: float | str,
+        *,
+        coupling: ArrayLike = 1,
+        field: ArrayLike | Mapping[Any, ArrayLike] = 0,
+        clamp: Mapping[Any, int] | None = None,
+    ) -> None:
+        self.q = whole_number("q", q, 2, MAX_COLOURS)
+        self.palette = np.arange(self.q).astype(np.int8 if self.q <= 128 else np.int16)
+        super().__init__(graph_and_diagonal(graph)[0], coupling, clamp)
+        self.field = np.broadcast_to(self._given_field(field), (self.graph.n_nodes, self.q))
+        self._set_beta(beta)
+
+    @property
+    def _value_names(self) -> str:
+        return f"0 to {self.q - 1}"
+
+    def _given_field(self, field: Any) -> Floats:
+        full = (self.graph.n_nodes, self.q)
+        if isinstance(field, Mapping):
+            return self._field_by_label(field, full)
+        if hasattr(field, "iterrows"):
+            return self._field_by_label(dict(field.iterrows()), full)
+        values = finite_array("field", field)
+        if values.shape in (full, (*self.graph.shape, self.q)):
+            return values.reshape(full)
+        if values.shape == (self.q,) or (values.ndim == 0 and values == 0):
+            return values
+        raise ArgumentError(
+            f"a Potts field has one value per colour: shape ({self.q},) or {full}, "
+            f"not {values.shape}"
+        )
+
+    def _colour_fields(self) -> tuple[Floats | None, float]:
+        boundary = self._boundary_couplings()
+        if not boundary.any() and not compact(self.field).any():
+            return None, 0.0
+        fields = self.field.copy()
+        fields[:, 0] += boundary
+        return fields, 0.0
