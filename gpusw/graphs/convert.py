@@ -1,16 +1,183 @@
 """Other libraries' graphs and matrices, as a `Graph`."""
 
+import os
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gpusw.errors import ArgumentTypeError
-from gpusw.graphs.graph import Graph
+from gpusw.arguments import finite_array, to_host
+from gpusw.errors import ArgumentError, ArgumentTypeError
+from gpusw.graphs.columns import Weight, choose_weight, named_ends
+from gpusw.graphs.graph import Graph, Reading
+from gpusw.graphs.matrices import align_names, graph_from_matrix, require_square
+from gpusw.graphs.pairs import Floats, graph_from_pairs, number_ids
 
 
-def graph_and_diagonal(source: Any) -> tuple[Graph, NDArray[np.float64] | None]:
-    """``source`` as a graph, and each node's self-loop weight if any is not zero."""
+def as_graph(source: Any, *, weight: Weight = None, symmetrise: str | None = None) -> Graph:
+    """Another library's graph or square matrix as a `Graph`.
+
+    Parameters
+    ----------
+    source
+        A NetworkX or cuGraph graph; a square NumPy, SciPy, pandas or CuPy matrix; or a pandas
+        table with the columns ``source`` and ``target``.
+    weight
+        The edge attribute or column that holds the weights, or ``"none"`` for weights of 1. The
+        default is the one called ``weight``, or the like.
+    symmetrise
+        How to combine unequal weights of ``u v`` and ``v u``: ``"mean"``, ``"sum"``, ``"max"``
+        or ``"min"``. By default they are an error.
+    """
     if isinstance(source, Graph):
-        return source, None
-    raise ArgumentTypeError(f"a {type(source).__name__} is not a graph")
+        if weight is not None or symmetrise is not None:
+            raise ArgumentError("weight= and symmetrise= do not apply to what is already a Graph")
+        return source
+    if _derives_from(source, "networkx", "Graph"):
+        return graph_from_networkx(source, weight, symmetrise)
+    if _derives_from(source, "cugraph", "Graph"):
+        return _from_cugraph(source, weight, symmetrise)
+    if _derives_from(source, "pandas", "DataFrame"):
+        return _from_pandas(source, weight, symmetrise)
+    matrix = to_host(source)
+    if isinstance(matrix, np.ndarray) or hasattr(matrix, "tocsr"):
+        return graph_from_matrix(matrix, weight, symmetrise)
+    raise ArgumentTypeError(f"a {type(source).__name__} is not a graph; {_advice(source)}")
+
+
+def graph_and_diagonal(source: Any) -> tuple[Graph, Floats | None]:
+    """``source`` as a graph, and each node's self-loop weight if any is not zero."""
+    graph = as_graph(source)
+    return graph, graph.self_loops
+
+
+def is_bqm(source: Any) -> bool:
+    return _derives_from(source, "dimod", "BinaryQuadraticModel")
+
+
+def bqm_terms(bqm: Any) -> tuple[Graph, Floats, tuple[int, int]]:
+    """A dimod model's graph, field and values. Its biases are energies, so the signs flip."""
+    labels = list(bqm.variables)
+    if not labels:
+        raise ArgumentError("the BinaryQuadraticModel has no variables")
+    linear, (rows, columns, quadratic), _ = bqm.to_numpy_vectors(labels)
+    couplings = -finite_array("the quadratic biases", quadratic)
+    graph = Graph(np.column_stack([rows, columns]), weights=couplings, labels=labels)
+    return graph, -finite_array("the linear biases", linear), (min(bqm.vartype.value), 1)
+
+
+def graph_from_networkx(
+    source: Any,
+    weight: Weight,
+    symmetrise: str | None,
+    *,
+    labels: Sequence[Hashable] | None = None,
+    parallel: bool = True,
+    doubt_other_numbers: bool = False,
+) -> Graph:
+    """A NetworkX graph, where an edge without the weight attribute has weight 1."""
+    labels = list(source) if labels is None else labels
+    number_of = {node: number for number, node in enumerate(source)}
+    edges = list(source.edges(data=True))
+    defaults = source.graph.get("edge_default", {})
+    examples = defaults | {name: value for *_, data in edges for name, value in data.items()}
+    numeric = [name for name, value in examples.items() if type(value) in (int, float)]
+    doubtful = [name for name in numeric if name != "id"] if doubt_other_numbers else []
+    name = choose_weight(list(examples), weight, doubtful)
+
+    ends = np.array([(number_of[u], number_of[v]) for u, v, _ in edges], np.int32).reshape(-1, 2)
+    weights = None if name is None else np.empty(len(edges))
+    if weights is not None:
+        for row, (*_, data) in enumerate(edges):
+            try:
+                weights[row] = float(data.get(name, defaults.get(name, 1)))
+            except (TypeError, ValueError, OverflowError):
+                u, v = (labels[node] for node in ends[row])
+                raise ArgumentError(
+                    f"the pair {u!r}, {v!r} has the weight {data.get(name)!r}, which is no number"
+                ) from None
+    parallel = parallel and source.is_multigraph()
+    graph = graph_from_pairs(ends, weights, labels, symmetrise, parallel=parallel)
+    return noted(graph, weights_from=None if name is None else f"attribute {name!r}")
+
+
+def noted(graph: Graph, **facts: Any) -> Graph:
+    """A graph that is being read, with more facts in its `Reading`."""
+    graph.reading = replace(graph.reading or Reading(), **facts)
+    return graph
+
+
+def _derives_from(source: Any, package: str, name: str) -> bool:
+    """`isinstance`, without importing the package."""
+    return any(
+        base.__name__ == name and base.__module__.partition(".")[0] == package
+        for base in type(source).__mro__
+    )
+
+
+def _advice(source: Any) -> str:
+    if is_bqm(source):
+        return "its linear terms would be lost, so use Ising(bqm, beta)"
+    if isinstance(source, str | os.PathLike):
+        return "for a file use read_graph(path)"
+    if isinstance(source, list | tuple):
+        return "use Graph(edges) for pairs of nodes, or numpy.array(rows) for a matrix"
+    return "give a Graph, a NetworkX or cuGraph graph, or a square NumPy, SciPy or pandas matrix"
+
+
+def _from_pandas(frame: Any, weight: Weight, symmetrise: str | None) -> Graph:
+    names = frame.columns.tolist()
+    if (ends := named_ends(names)) and set(names) != set(frame.index[: len(names) + 1]):
+        return _from_edge_table(frame, [names[end] for end in ends], weight, symmetrise)
+    require_square(frame.shape)
+    labels, order = align_names(frame.index.tolist(), names)
+    try:
+        entries = frame.iloc[:, order].to_numpy(np.float64, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise ArgumentTypeError(f"a matrix must hold real numbers ({error})") from None
+    return graph_from_matrix(entries, weight, symmetrise, labels)
+
+
+def _from_edge_table(
+    frame: Any,
+    ends: list[Hashable],
+    weight: Weight,
+    symmetrise: str | None,
+    nodes: Any = (),
+    parallel: bool = False,
+) -> Graph:
+    """A pandas table of edges. ``nodes`` may add some that have none."""
+    import pandas as pd
+
+    others = frame.drop(columns=ends)
+    name = choose_weight(list(others), weight, list(others.select_dtypes("number")))
+    weights = None
+    if name is not None:
+        weights = pd.to_numeric(frame[name], errors="coerce").to_numpy(np.float64, na_value=np.nan)
+    if (empty := frame[ends].isna().any(axis=1)).any():
+        raise ArgumentError(f"row {empty.idxmax()} of the table lacks a node")
+    ids = frame[ends].to_numpy().ravel()
+    ids = np.concatenate([ids, nodes]) if len(nodes) else ids
+    positions, labels = number_ids(ids) if ids.dtype.kind in "iu" else pd.factorize(ids)
+    graph = graph_from_pairs(
+        positions[: 2 * len(frame)].reshape(-1, 2), weights, labels, symmetrise,
+        parallel=parallel, place=lambda row: f"row {frame.index[row]}",
+    )  # fmt: skip
+    return noted(graph, weights_from=None if name is None else f"column {name!r}")
+
+
+def _from_cugraph(source: Any, weight: Weight, symmetrise: str | None) -> Graph:
+    if source.is_multi_gpu():
+        raise ArgumentTypeError("a cuGraph graph must be on one GPU, not spread over several")
+    frame = source.view_edge_list().to_pandas()
+    # The list has either the user's own column names, or cuGraph's.
+    ends: list[Any] = np.hstack(
+        [getattr(source, "source_columns", "src"), getattr(source, "destination_columns", "dst")]
+    ).tolist()
+    if len(ends) != 2:
+        raise ArgumentTypeError("a cuGraph graph must have one column for each end of an edge")
+    if weight is None:
+        weight = getattr(source, "weight_column", None) if source.is_weighted() else "none"
+    nodes = source.nodes().to_pandas().to_numpy()
+    return _from_edge_table(frame, ends, weight, symmetrise, nodes, source.is_multigraph())

@@ -35,6 +35,19 @@ class Geometry:
         return (*self.sides, 2) if self.kind == "honeycomb" else self.sides
 
 
+@dataclass(frozen=True)
+class Reading:
+    """What was decided while a file or another library's object became a graph."""
+
+    self_loops: int = 0
+    reversed_pairs: int = 0
+    repeated_pairs: int = 0
+    symmetrise: str | None = None
+    weights_from: str | None = None
+    format: str | None = None
+    title_lines: int = 0
+
+
 def check_size(n_nodes: int, n_edges: int) -> None:
     """Refuse a graph that is past the limits, or too large to sample on this machine."""
     for count, limit, what in ((n_nodes, MAX_NODES, "nodes"), (n_edges, MAX_EDGES, "bonds")):
@@ -67,6 +80,10 @@ class Graph:
         For a lattice, how it was made; otherwise None.
     outside_bonds
         With a fixed boundary, each node's number of bonds to the outside; otherwise None.
+    self_loops
+        If the file or matrix had self loops, each node's self-loop weight; otherwise None.
+    reading
+        If the graph was read or converted, what was merged and dropped; otherwise None.
     """
 
     def __init__(
@@ -101,6 +118,8 @@ class Graph:
                 )
         self.geometry: Geometry | None = None
         self.outside_bonds: NDArray[np.int8] | None = None
+        self.self_loops: NDArray[np.float64] | None = None
+        self.reading: Reading | None = None
         self._derived: dict[Hashable, Any] = {}
 
     @property
@@ -187,6 +206,8 @@ def _distinct(labels: Iterable[Hashable]) -> Sequence[Hashable]:
     if isinstance(labels, range):
         return labels
     listed = tuple(labels.tolist() if hasattr(labels, "tolist") else labels)
+    if isinstance(labels, np.ndarray) and labels.dtype.kind == "i" and (np.diff(labels) > 0).all():
+        return listed  # spares a set of millions of ids
     if len(set(listed)) < len(listed):
         seen: set[Hashable] = set()
         for label in listed:

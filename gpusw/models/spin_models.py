@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gpusw.arguments import finite_array, finite_number, one_of, to_host, whole_number
 from gpusw.errors import ArgumentError, ArgumentTypeError
-from gpusw.graphs.convert import graph_and_diagonal
+from gpusw.graphs.convert import bqm_terms, graph_and_diagonal, is_bqm
 from gpusw.graphs.graph import Graph
 from gpusw.models.critical import critical_coupling
 from gpusw.models.forms import Floats, PottsForm, compact, per_bond
@@ -165,7 +165,9 @@ class Ising(SpinModel):
     Parameters
     ----------
     graph
-        A `Graph`, a NetworkX or cuGraph graph, or a square matrix.
+        A `Graph`, a NetworkX or cuGraph graph, or a square matrix. A dimod
+        ``BinaryQuadraticModel`` also brings its linear terms and its values, and keeps its
+        meaning: low energy is likely.
     beta
         The inverse temperature, or ``"critical"``.
     coupling
@@ -174,7 +176,7 @@ class Ising(SpinModel):
     field
         A number, one per node, or a mapping from labels (other nodes get 0).
     values
-        ``(-1, 1)`` or ``(0, 1)``.
+        ``(-1, 1)``, which is the default, or ``(0, 1)``.
     clamp
         A mapping from labels to the values at which those nodes are held.
     diagonal
@@ -190,19 +192,29 @@ class Ising(SpinModel):
         *,
         coupling: ArrayLike = 1,
         field: ArrayLike | Mapping[Any, float] = 0,
-        values: tuple[int, int] = (-1, 1),
+        values: tuple[int, int] | None = None,
         clamp: Mapping[Any, int] | None = None,
         diagonal: str | None = None,
     ) -> None:
-        if np.shape(values) != (2,) or tuple(values) not in ((-1, 1), (0, 1)):
-            raise ArgumentError(f"values must be (-1, 1) or (0, 1), not {values!r}")
+        own_field: Floats | float = 0.0
+        allowed = [(-1, 1), (0, 1)]
+        if is_bqm(graph):
+            graph, own_field, own_values = bqm_terms(graph)
+            allowed = [own_values]
+        if values is None:
+            values = allowed[0]
+        if np.shape(values) != (2,) or tuple(values) not in allowed:
+            reason = ", as the BinaryQuadraticModel's vartype says" if len(allowed) == 1 else ""
+            raise ArgumentError(
+                f"values must be {' or '.join(map(str, allowed))}{reason}, not {values!r}"
+            )
         self.values = (int(values[0]), 1)
         self.palette = np.array(self.values[::-1], np.int8)
         self._agreement_gain = 2.0 if self.values[0] else 0.5
         graph, loops = graph_and_diagonal(graph)
         super().__init__(graph, coupling, clamp)
         self.field = np.broadcast_to(
-            self._given_field(field) + self._loop_field(loops, diagonal), graph.n_nodes
+            self._given_field(field) + own_field + self._loop_field(loops, diagonal), graph.n_nodes
         )
         self._set_beta(beta)
 

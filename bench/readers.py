@@ -1,0 +1,76 @@
+"""Time and memory of `read_graph` against `pandas.read_csv`, at two sizes of edge list.
+
+Run ``python -m bench.readers``; ``--help`` lists the options.
+"""
+
+import argparse
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from gpusw import Ising
+from gpusw.graphs.readers import read_graph
+
+KINDS = ("ids", "weighted", "both-ways", "names")
+
+
+def edge_table(kind: str, n_lines: int) -> pd.DataFrame:
+    """A random graph of mean degree 10, in no order, with a few gaps in its ids."""
+    rng = np.random.default_rng(0)
+    ends = rng.integers(0, n_lines // 5, (n_lines, 2))
+    if kind == "both-ways":
+        ends = np.concatenate([ends[: n_lines // 2], ends[: n_lines // 2, ::-1]])
+    table = pd.DataFrame(ends, columns=["source", "target"])
+    if kind == "weighted":
+        table["weight"] = (ends.sum(axis=1) % 9973 + 1) / 10_000  # equal where a pair repeats
+    return "node" + table.astype(str) if kind == "names" else table
+
+
+def seconds(run: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    run()
+    return time.perf_counter() - start
+
+
+def peak_megabytes(run: Callable[[], object]) -> float:
+    tracemalloc.start()
+    run()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--lines", type=int, default=10_000_000, help="also runs a tenth of this")
+    parser.add_argument("--kind", choices=KINDS, action="append", help="the default is all")
+    parser.add_argument("--repeats", type=int, default=3, help="the fastest counts")
+    options = parser.parse_args()
+
+    print("| File | Lines | read_csv, s | read_graph, s | Ratio | Peak MB | Ising, s |")
+    print("|---|---|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "edges.csv"
+        for kind in options.kind or KINDS:
+            for n_lines in (options.lines // 10, options.lines):
+                edge_table(kind, n_lines).to_csv(path, index=False)
+                readers = [partial(pd.read_csv, path), partial(read_graph, path)]
+                times = [[seconds(read) for read in readers] for _ in range(options.repeats)]
+                theirs, ours = np.min(times, axis=0)
+                peak = peak_megabytes(readers[1])
+                model = seconds(partial(Ising, read_graph(path), 0.1))
+                print(
+                    f"| {kind} | {n_lines:,} | {theirs:.2f} | {ours:.2f} | {ours / theirs:.2f} "
+                    f"| {peak:.0f} | {model:.3f} |",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""Square matrices as graphs."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpusw.errors import ArgumentError, ArgumentTypeError
+from gpusw.graphs.columns import Weight, wants_no_weights
+from gpusw.graphs.graph import Graph, check_size
+from gpusw.graphs.pairs import Labels, graph_from_pairs
+
+
+def graph_from_matrix(
+    matrix: Any,
+    weight: Weight,
+    symmetrise: str | None,
+    labels: Labels | None = None,
+    place: Callable[[int], str] | None = None,
+) -> Graph:
+    """The graph of a NumPy or SciPy sparse matrix. ``place`` names a row of it in messages."""
+    require_square(matrix.shape)
+    if matrix.dtype.kind not in "biuf":
+        raise ArgumentTypeError(f"a matrix must hold real numbers, not {matrix.dtype}")
+    if isinstance(matrix, np.ndarray):
+        matrix = np.asarray(np.ma.filled(matrix, 0))
+        check_size(len(matrix), int(np.count_nonzero(matrix)) // 2)
+        rows, columns = np.nonzero(matrix)
+        entries = matrix[rows, columns].astype(np.float64)
+    else:
+        # In floats, so that repeated entries add without overflow; the copy spares the caller's.
+        sparse = matrix.astype(np.float64).tocsr()
+        sparse.sum_duplicates()
+        sparse.eliminate_zeros()
+        sparse = sparse.tocoo()
+        rows, columns, entries = sparse.row, sparse.col, sparse.data
+    return graph_from_pairs(
+        np.column_stack([rows, columns]),
+        entries if uses_entries(weight) else np.where(np.isfinite(entries), 1.0, entries),
+        range(matrix.shape[0]) if labels is None else labels,
+        symmetrise,
+        matrix=True,
+        place=None if place is None else lambda entry: place(rows[entry]),
+    )
+
+
+def require_square(shape: Sequence[int]) -> None:
+    """Refuse a shape that is not square, or is past the limits."""
+    if len(shape) != 2 or shape[0] != shape[1]:
+        raise ArgumentError(
+            f"a matrix must be square, but this one has shape {tuple(shape)}; "
+            "for an array of edges use Graph(edges)"
+        )
+    check_size(shape[0], 0)
+
+
+def uses_entries(weight: Weight) -> bool:
+    """Whether a matrix's entries are the weights; ``weight=`` can only turn them off."""
+    if weight is not None and not wants_no_weights(weight):
+        raise ArgumentError(f"weight={weight!r} names a column, but a matrix has only its entries")
+    return weight is None
+
+
+def align_names(
+    row_names: Sequence[Hashable], column_names: Sequence[Hashable]
+) -> tuple[Sequence[Hashable], list[int]]:
+    """A square matrix's labels, and the order in which to take its columns to match its rows."""
+    in_place = list(range(len(row_names)))
+    column_of = {str(name): column for column, name in enumerate(column_names)}
+    if column_of.keys() == set(map(str, row_names)):
+        return row_names, [column_of[str(name)] for name in row_names]
+    if _are_automatic(row_names):
+        return column_names, in_place
+    if _are_automatic(column_names):
+        return row_names, in_place
+    # R turns the column name "Les Mis" into "Les.Mis", and "7" into "X7".
+    as_in_r = ["".join(c if c.isalnum() or c == "_" else "." for c in str(n)) for n in row_names]
+    if all(column in (row, "X" + row) for row, column in zip(as_in_r, column_names, strict=True)):
+        return row_names, in_place
+    stray = next((name for name in row_names if str(name) not in column_of), None)
+    if stray is None:
+        raise ArgumentError("two rows of the matrix have the same name")
+    raise ArgumentError(f"the matrix has a row {stray!r}, but no column of that name")
+
+
+def _are_automatic(names: Sequence[Hashable]) -> bool:
+    """Whether these are the names that pandas or R gives when there are none."""
+    return any(
+        all(str(name) == form.format(number) for number, name in enumerate(names, start))
+        for form, start in (("{}", 0), ("{}", 1), ("V{}", 1), ("X{}", 1))
+    )

@@ -1,0 +1,119 @@
+"""Parsing a block of a table's lines with pandas."""
+
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusw.graphs.pairs import Floats
+from gpusw.graphs.readers.dialect import SPACES, plain_number
+
+
+class BadRowError(Exception):
+    """A block's row and column at fault, as far as they are known."""
+
+    def __init__(self, row: int | None = None, column: int | None = None) -> None:
+        self.row, self.column = row, column
+
+
+@dataclass
+class BlockParser:
+    """Rows have ``width`` cells, and empty ones after them up to ``n_written``."""
+
+    separator: str
+    decimal: str
+    width: int
+    n_written: int
+    label_columns: list[int]
+    number_columns: list[int]
+    _saw_names: bool = False
+
+    def parse(self, block: str) -> tuple[NDArray[Any], Floats]:
+        """The block's labels, as integers or else as text, and its numbers."""
+        # A row of zeros on top sets the number of columns, and suits every type.
+        content = f"{self.separator.join('0' * self.n_written)}\n{block}".encode()
+        as_text = self._saw_names or self._has_leading_zero(content)
+        frame = self._frame(content, as_text)
+        if not as_text and any(frame[column].dtype != np.int64 for column in self.label_columns):
+            self._saw_names = True
+            frame = self._frame(content, labels_are_text=True)
+        frame = _without_empty_rows(frame)
+        for column in range(self.width, self.n_written):
+            if not (empty := frame[column].to_numpy(object) == "").all():
+                raise BadRowError(int(empty.argmin()))
+        return self._labels(frame), self._numbers(frame)
+
+    def _frame(self, content: bytes, labels_are_text: bool) -> Any:
+        import pandas as pd
+
+        try:
+            frame = pd.read_csv(
+                io.BytesIO(content),
+                sep=r"\s+" if self.separator == SPACES else self.separator,
+                header=None,
+                decimal=self.decimal,
+                dtype=dict.fromkeys(self.label_columns, object) if labels_are_text else None,
+                na_filter=False,
+                skipinitialspace=True,
+                low_memory=False,
+            )
+        except pd.errors.ParserError:
+            raise BadRowError from None
+        return frame.iloc[1:]
+
+    def _has_leading_zero(self, content: bytes) -> bool:
+        """Whether a cell may be like 007, which pandas would take for 7."""
+        if not self.label_columns:
+            return False
+        codes = np.frombuffer(content, np.uint8)
+        before, after = codes[:-2], codes[2:]
+        # Spaces, quotes and line ends all come before the comma in ASCII.
+        starts_cell = before < ord(",")
+        starts_cell |= before == ord(self.separator)
+        starts_cell &= codes[1:-1] == ord("0")
+        starts_cell &= after - np.uint8(ord("0")) < 10
+        return bool(starts_cell.any())
+
+    def _labels(self, frame: Any) -> NDArray[Any]:
+        columns = [frame[column].to_numpy() for column in self.label_columns]
+        if not columns:
+            return np.empty((len(frame), 0), np.int32)
+        if columns[0].dtype != object:
+            small = all(ids.min(initial=0) >= 0 and ids.max(initial=0) < 2**31 for ids in columns)
+            return np.stack(columns, axis=1, dtype=np.int32 if small else np.int64)
+        labels = np.stack(columns, axis=1)
+        if (empty := labels == "").any():
+            row, column = np.argwhere(empty)[0]
+            raise BadRowError(row, self.label_columns[column])
+        return labels
+
+    def _numbers(self, frame: Any) -> Floats:
+        numbers = np.empty((len(self.number_columns), len(frame)))
+        for values, column in zip(numbers, self.number_columns, strict=True):
+            cells = frame[column].to_numpy()
+            values[:] = cells if cells.dtype.kind in "iuf" else [self._number(c) for c in cells]
+        if not (finite := np.isfinite(numbers.T)).all():
+            row, column = np.argwhere(~finite)[0]
+            raise BadRowError(row, self.number_columns[column])
+        return numbers.T
+
+    def _number(self, cell: object) -> float:
+        text = plain_number(str(cell))
+        if "_" in text or (self.decimal == "," and "." in text):
+            return np.nan
+        try:
+            return float(text.replace(self.decimal, "."))
+        except ValueError:
+            return np.nan
+
+
+def _without_empty_rows(frame: Any) -> Any:
+    """Spreadsheets save an empty row as bare separators."""
+    if frame[0].dtype.kind in "iuf":
+        return frame
+    candidates = frame[frame[0].to_numpy(object) == ""]
+    return (
+        frame.drop(candidates.index[(candidates == "").all(axis=1)]) if len(candidates) else frame
+    )

@@ -1,0 +1,144 @@
+"""Fields and clamps from a file."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpusw.arguments import finite_array
+from gpusw.errors import ArgumentError
+from gpusw.graphs.columns import plain_name
+from gpusw.graphs.convert import as_graph
+from gpusw.graphs.graph import Graph
+from gpusw.graphs.pairs import Floats
+from gpusw.graphs.readers.arrays import load_array
+from gpusw.graphs.readers.dialect import is_number, is_word
+from gpusw.graphs.readers.files import FilePath, open_binary, reading, refuse_unread_format, suffix
+from gpusw.graphs.readers.labels import find_label
+from gpusw.graphs.readers.layout import Layout, find_layout
+from gpusw.graphs.readers.table import Table
+
+_LABEL_NAMES = ("label", "node", "name", "var", "variable", "vertex", "site", "nodeid", "id")
+_VALUE_NAMES = ("field", "threshold", "thresholds", "h", "clamp", "spin", "value")
+
+
+def read_node_values(path: FilePath, graph: Any, *, partial: bool = False) -> dict[Hashable, Any]:
+    """A mapping from the graph's labels to the values in a file, for ``field=`` or ``clamp=``.
+
+    Each row holds a label and a number, or several numbers, which give a list (a Potts field).
+    A row of labels above a row of numbers also works. Numbers with no labels, in text or in a
+    ``.npy`` file, are taken in node order.
+
+    Parameters
+    ----------
+    partial
+        Allow the file to leave out nodes, as clamps do.
+    """
+    graph = as_graph(graph)
+    with reading(path) as file:
+        refuse_unread_format(file)
+        if suffix(file) == ".npy":
+            with open_binary(file) as binary:
+                values = np.atleast_1d(finite_array("the array", load_array(binary)))
+            labels = _all_labels(graph, len(values))
+        else:
+            labels, values = _read_table(find_layout(Table(file)), graph)
+        if len(labels) < graph.n_nodes and not partial:
+            given = set(labels)
+            missing = next(label for label in graph.labels if label not in given)
+            raise ArgumentError(
+                f"there are {len(labels)} values for {graph.n_nodes} nodes; {missing!r} has none"
+            )
+    values = values[:, 0] if values.shape[1:] == (1,) else values
+    return dict(zip(labels, values.tolist(), strict=True))
+
+
+def _read_table(layout: Layout, graph: Graph) -> tuple[Sequence[Hashable], Floats]:
+    table, top, first_line = layout.table, layout.top, layout.rows[0].line
+    if len(top) == 1:
+        start = layout.line_below_header() if is_word(top[0]) else first_line
+        values = table.read(start, 1, [], [0])[1]
+        return _all_labels(graph, len(values)), values
+    if (
+        len(layout.rows) == 1
+        and len(top) > 2
+        and all(map(is_number, top))
+        and len(top) == graph.n_nodes
+    ):
+        return graph.labels, table.read(first_line, len(top), [], range(len(top)))[1].T
+    named = [column for column, name in enumerate(top) if name]
+    if len(layout.rows) == 2 and all(
+        is_word(top[at]) and _is_label(graph, top[at]) for at in named
+    ):
+        values = table.read(layout.line_below_header(), len(top), [], named)[1].T
+        return _matched(graph, [top[at] for at in named], lambda _: first_line), values
+
+    has_header = _has_header(layout, graph)
+    start = layout.line_below_header() if has_header else first_line
+    label_column, value_columns = _columns(layout, graph) if has_header else (0, range(1, len(top)))
+    cells, values = table.read(start, len(top), [label_column], value_columns)
+    texts = [str(cell) for cell in cells[:, 0]]
+    if not top[label_column] and texts == [str(row + 1) for row in range(graph.n_nodes)]:
+        return _numbered_rows(graph, texts), values
+    return _matched(graph, texts, lambda row: table.row(start, row).line), values
+
+
+def _has_header(layout: Layout, graph: Graph) -> bool:
+    first, *others = layout.top
+    if not first or (plain_name(first) in _LABEL_NAMES and not _is_label(graph, first)):
+        return True
+    return not _is_label(graph, first) and any(map(is_word, others))
+
+
+def _columns(layout: Layout, graph: Graph) -> tuple[int, Sequence[int]]:
+    """In a table with a header: the column of labels, and those of values."""
+    names = [plain_name(name) for name in layout.top]
+    columns = range(len(names))
+    candidates = [at for at in columns if names[at] in _LABEL_NAMES or not layout.holds_numbers(at)]
+    label_column = max(
+        candidates or [0], key=lambda at: sum(_is_label(graph, cell) for cell in layout.column(at))
+    )
+    others = [at for at in columns if at != label_column and names[at] not in ("", *_LABEL_NAMES)]
+    named = [at for at in others if names[at] in _VALUE_NAMES]
+    values = named or [at for at in others if layout.holds_numbers(at)] or others[:1]
+    if not values or names[label_column] in _VALUE_NAMES:
+        raise ArgumentError("the table needs a column of labels and a column of numbers")
+    return label_column, values
+
+
+def _matched(graph: Graph, texts: list[str], line_of: Callable[[int], int]) -> list[Hashable]:
+    row_of: dict[Hashable, int] = {}
+    for row, text in enumerate(texts):
+        try:
+            label = find_label(graph, text)
+        except ArgumentError as error:
+            raise ArgumentError(f"line {line_of(row)}: {error}") from None
+        if row_of.setdefault(label, row) != row:
+            raise ArgumentError(
+                f"line {line_of(row)}: {label!r} already has a value, on line "
+                f"{line_of(row_of[label])}"
+            )
+    return list(row_of)
+
+
+def _numbered_rows(graph: Graph, texts: list[str]) -> Sequence[Hashable]:
+    """R numbers the rows of a vector without names; those numbers are labels only if all match."""
+    if all(_is_label(graph, text) for text in texts):
+        return [find_label(graph, text) for text in texts]
+    return graph.labels
+
+
+def _all_labels(graph: Graph, n_values: int) -> Sequence[Hashable]:
+    if n_values != graph.n_nodes:
+        raise ArgumentError(
+            f"there are {n_values} values for {graph.n_nodes} nodes, and no labels to match them by"
+        )
+    return graph.labels
+
+
+def _is_label(graph: Graph, text: str) -> bool:
+    try:
+        find_label(graph, text)
+    except ArgumentError:
+        return False
+    return True
