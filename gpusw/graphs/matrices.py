@@ -1,5 +1,6 @@
 """Square matrices as graphs."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -66,24 +67,27 @@ def align_names(
 ) -> tuple[Sequence[Hashable], list[int]]:
     """A square matrix's labels, and the order in which to take its columns to match its rows."""
     in_place = list(range(len(row_names)))
-    column_of = {str(name): column for column, name in enumerate(column_names)}
-    if column_of.keys() == set(map(str, row_names)):
-        return row_names, [column_of[str(name)] for name in row_names]
-    if _are_automatic(row_names):
+    for spelling in (str, lambda name: str(name).casefold()):
+        column_of = {spelling(name): column for column, name in enumerate(column_names)}
+        order = [column_of.get(spelling(name), -1) for name in row_names]
+        if sorted(order) == in_place:
+            return row_names, order
+    if are_automatic(row_names):
         return column_names, in_place
-    if _are_automatic(column_names):
+    if are_automatic(column_names):
         return row_names, in_place
     # R turns the column name "Les Mis" into "Les.Mis", and "7" into "X7".
     as_in_r = ["".join(c if c.isalnum() or c == "_" else "." for c in str(n)) for n in row_names]
     if all(column in (row, "X" + row) for row, column in zip(as_in_r, column_names, strict=True)):
         return row_names, in_place
-    stray = next((name for name in row_names if str(name) not in column_of), None)
-    if stray is None:
-        raise ArgumentError("two rows of the matrix have the same name")
+    if -1 not in order:
+        twice = Counter(row_names).most_common(1)[0][0]
+        raise ArgumentError(f"the matrix has more than one row called {twice!r}")
+    stray = row_names[order.index(-1)]
     raise ArgumentError(f"the matrix has a row {stray!r}, but no column of that name")
 
 
-def _are_automatic(names: Sequence[Hashable]) -> bool:
+def are_automatic(names: Sequence[Hashable]) -> bool:
     """Whether these are the names that pandas or R gives when there are none."""
     return any(
         all(str(name) == form.format(number) for number, name in enumerate(names, start))

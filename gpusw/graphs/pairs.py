@@ -17,6 +17,7 @@ Rows = NDArray[np.intp]
 SYMMETRISE_RULES = ("mean", "sum", "max", "min")
 # Rounding leaves computed matrices, such as inverses, this far from symmetric.
 _RELATIVE_TOLERANCE = 1e-9
+_TOLERANCE_OF_LARGEST = 1e-14
 _ROWS_IN_CACHE = 1 << 15
 _GOLDEN_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -137,7 +138,9 @@ class _PairRows:
         if self.weights is None:
             return
         one, other = self.weights[first], self.weights[later]
-        unequal = np.flatnonzero(np.abs(one - other) > _RELATIVE_TOLERANCE * np.abs(one))
+        noise = _TOLERANCE_OF_LARGEST * np.minimum(np.abs(one), np.abs(other)).max(initial=0)
+        unequal = np.flatnonzero(np.abs(one - other) > _RELATIVE_TOLERANCE * np.abs(one) + noise)
+        unmirrored = unmirrored[np.abs(self.weights[unmirrored]) > noise]
         if unequal.size:
             earliest = unequal[later[unequal].argmin()]
             conflict = f"{self._quote(first[earliest])}, but {self._quote(later[earliest])}"

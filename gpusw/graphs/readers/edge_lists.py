@@ -1,7 +1,9 @@
 """Edge lists, and the Gset files that put the counts above one."""
 
 import re
-from collections.abc import Callable
+import unicodedata
+import warnings
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from gpusw.graphs.columns import (
 )
 from gpusw.graphs.convert import noted
 from gpusw.graphs.graph import Graph, check_size
+from gpusw.graphs.matrices import are_automatic
 from gpusw.graphs.pairs import Labels, graph_from_pairs, number_ids
 from gpusw.graphs.readers.dialect import is_number
 from gpusw.graphs.readers.labels import clean_label, integer_ids, whole_number_in
@@ -134,6 +137,8 @@ def _weight_column(
                 "no nodes"
             )
         return int(str(weight)) - 1
+    if names is not None and weight is None and are_automatic(names[-3:]) and ends[1] == width - 2:
+        return width - 1
     if names is not None:
         doubtful = [
             names[column]
@@ -146,7 +151,7 @@ def _weight_column(
         raise ArgumentError(f"there is no header to find {weight!r} in; give a column number")
     if width > 3:
         raise ArgumentError(
-            f"the table has {width} columns and no header, and is not square; for an edge list, "
+            f"the table is no square matrix of numbers; for an edge list of {width} columns, "
             'say which column holds the weights, such as weight=3, or weight="none"'
         )
     return 2
@@ -164,7 +169,18 @@ def _number_names(cells: NDArray[Any]) -> tuple[NDArray[np.integer], Labels]:
     else:
         position_of, distinct = pd.factorize(np.array(names, object))
         labels = distinct.tolist()
+        _warn_of_lookalikes(distinct)
     return position_of[positions].reshape(-1, 2), labels
+
+
+def _warn_of_lookalikes(labels: Iterable[str]) -> None:
+    """A slip of typing splits a node in two; but such labels may be meant, so they are kept."""
+    seen: dict[str, str] = {}
+    for label in labels:
+        other = seen.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+        if other != label:
+            warnings.warn(f"{other!r} and {label!r} are read as two different nodes", stacklevel=6)
+            return
 
 
 def _refuse_doubtful_first_row(layout: Layout, ends: NDArray[np.integer], labels: Labels) -> None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from gpusw.errors import ArgumentError
 from gpusw.graphs.columns import Weight, named_ends, paired_ends, wants_no_weights
-from gpusw.graphs.readers.dialect import Row, is_number, is_word, plain_number, split_rows
+from gpusw.graphs.matrices import are_automatic
+from gpusw.graphs.readers.dialect import SPACES, Row, is_number, is_word, plain_number, split_rows
 from gpusw.graphs.readers.labels import whole_number_in
 from gpusw.graphs.readers.table import Table
 
@@ -58,37 +59,21 @@ def find_layout(table: Table) -> Layout:
 
 
 def _is_title(row: Row, below: Row, width: int, labels_below: set[str]) -> bool:
-    if not any(map(is_word, row.cells)) or (row.cells[1:] and row.cells[0] in labels_below):
-        # The header of a matrix also repeats labels, and is no title either.
+    """A row of words that does not fit the table. A short row of known labels is a fault."""
+    n_cells = len(row.cells)
+    if not any(map(is_word, row.cells)) or (n_cells > 1 and row.cells[0] in labels_below):
         return False
-    if len(row.cells) not in (width, width - 1):
-        return len(row.cells) < width or len(below.cells) <= width
-    # A row that fits is a title only if a header follows it, or a gap does and it is short.
-    header_follows = len(below.cells) >= len(row.cells) and width > 2 and _is_header(below)
-    short = len(row.cells) < width
-    if short and len(row.cells) == 1:
+    if n_cells not in (width, width - 1):
+        return n_cells < width or len(below.cells) <= width
+    if n_cells == 1:  # a title, or else R's header above row names and one column
         return below.line > row.line + 1 or not any(map(is_number, below.cells[1:]))
-    return header_follows and (short or below.line > row.line + 1) and not below.cells[0]
-
-
-def _is_header(row: Row) -> bool:
-    return not any(map(is_number, row.cells))
+    return not below.cells[0] and all(map(is_word, below.cells[1:]))  # above a matrix's header
 
 
 def edge_header(layout: Layout) -> tuple[list[str] | None, int]:
     """An edge list's column names, if it has any, and its first line of edges."""
     top, table = layout.top, layout.table
-    labels_below = set(layout.column(0) + layout.column(1))
-    unlike_labels = not labels_below.intersection(top[:2])
-    word_above_numbers = any(
-        is_word(cell) and layout.holds_numbers(column) for column, cell in enumerate(top)
-    )
-    all_words = not any(map(is_number, top))
-    if named_ends(top) or (
-        unlike_labels and all_words and layout.rows[1:] and (word_above_numbers or paired_ends(top))
-    ):
-        return top, layout.line_below_header()
-    if top[:2] == ["", "0"] or top[:2] == ["", "V1"]:  # row numbers, and no names
+    if named_ends(top) or (layout.rows[1:] and _is_unlike_an_edge(layout)):
         return top, layout.line_below_header()
     commented = next(split_rows([table.comment], table.separator), Row(0, [], 0)).cells
     if len(commented) != table.width:
@@ -97,44 +82,62 @@ def edge_header(layout: Layout) -> tuple[list[str] | None, int]:
     return (commented if names_columns else None), layout.rows[0].line
 
 
+def _is_unlike_an_edge(layout: Layout) -> bool:
+    top = layout.top
+    if not top[0] and are_automatic(top[1:]):
+        return True
+    labels_below = layout.column(0) + layout.column(1)
+    if not set(top[:2]).isdisjoint(labels_below):
+        return False
+    if any(map(is_number, top)):
+        return are_automatic(top) and not any(map(is_number, labels_below))
+    return bool(paired_ends(top)) or any(
+        is_word(cell) and layout.holds_numbers(column) for column, cell in enumerate(top)
+    )
+
+
 def matrix_margins(layout: Layout) -> tuple[bool, bool]:
     """Whether a matrix has a row of column names, and whether it has a column of row names."""
     top, first_column = layout.top, layout.column(0)
-    if not top[0] or (first_column and set(first_column) <= set(top[1:]) and is_word(top[0])):
+    if not top[0] or (is_word(top[0]) and _names_recur(layout)):
         return True, True
     has_row_names = bool(first_column) and not layout.holds_numbers(0)
     names = top[has_row_names:]
     return 2 * sum(map(is_word, names)) > len(names), has_row_names
 
 
+def _names_recur(layout: Layout) -> bool:
+    """Whether most of the first column is also in the first row, as a matrix's names are."""
+    across = {name.casefold() for name in layout.top[1:]}
+    down = {name.casefold() for name in layout.column(0)}
+    return len(down & across) > len(down) / 2 and len(layout.rows) <= len(layout.top)
+
+
 def table_format(layout: Layout, weight: Weight, symmetrise: str | None) -> str:
     """``"edgelist"``, ``"matrix"`` or ``"gset"``."""
     top, rows = layout.top, layout.rows
-    if len(rows) > 1 and len(rows[0].cells) == 2 and layout.table.width == 3:
-        counts_first = all(cell.isdecimal() for cell in rows[0].cells + rows[1].cells[:2])
-        if counts_first:
-            return "gset"
-    if named_ends(top) and not set(top[1:]) >= set(layout.column(0)):
-        return "edgelist"
+    if _begins_with_counts(layout):
+        return "gset"
     if weight is not None and not wants_no_weights(weight):
         return "edgelist"
     has_header, has_row_names = matrix_margins(layout)
-    size = len(top) - has_row_names
-    if not all(layout.holds_numbers(column) for column in range(has_row_names, len(top))[:50]):
-        return "edgelist"
-    if has_header and has_row_names and set(layout.column(0)) <= set(top[1:]):
+    if has_header and has_row_names and _names_recur(layout) and layout.holds_numbers(1):
         return "matrix"
-    if has_header and paired_ends(top) and len(rows) != size + 1:
+    size = len(top) - has_row_names
+    if named_ends(top) or not all(map(layout.holds_numbers, range(has_row_names, len(top))[:50])):
         return "edgelist"
     if size > 3:
-        # Much longer than wide is no matrix, whereas shorter may be a truncated one.
-        return "matrix" if len(rows) <= size + 1 else "edgelist"
+        # Longer than wide is no matrix, whereas shorter may be a truncated one.
+        names_ends = has_header and paired_ends(top[:3]) and not are_automatic(top[-size:])
+        too_long = len(rows) > size + 1
+        return "edgelist" if too_long or (names_ends and len(rows) <= size < 8) else "matrix"
+
     body = [row.cells[has_row_names:] for row in rows[has_header:]]
-    if not has_header and len(body) == size + 1 and _is_numbering(body[0]):
+    if not has_header and len(body) == size + 1 and are_automatic(body[0]):
         body = body[1:]
     if size < 2 or len(body) != size or any(len(cells) != size for cells in body):
         return "edgelist"
-    if any(whole_number_in(cell) is None for cells in body for cell in cells[: 2 - has_row_names]):
+    if not all(_may_be_id(cell) for cells in body for cell in cells[: 2 - has_row_names]):
         return "matrix"
     if symmetrise is None and not _is_plausible_matrix(body):
         return "edgelist"
@@ -143,9 +146,17 @@ def table_format(layout: Layout, weight: Weight, symmetrise: str | None) -> str:
     )
 
 
-def _is_numbering(cells: list[str]) -> bool:
-    """Whether a row counts the columns, as pandas heads those that have no names."""
-    return any(cells == [str(start + at) for at in range(len(cells))] for start in (0, 1))
+def _begins_with_counts(layout: Layout) -> bool:
+    first, *below = layout.rows
+    if not below or (len(first.cells), layout.table.width) != (2, 3):
+        return False
+    if first.n_written > 2 and layout.table.separator != SPACES:  # an edge with an empty weight
+        return False
+    return all(cell.isdecimal() for cell in first.cells + below[0].cells[:2])
+
+
+def _may_be_id(cell: str) -> bool:
+    return cell.isdecimal() or whole_number_in(cell) is not None or not is_number(cell)
 
 
 def _is_plausible_matrix(body: list[list[str]]) -> bool:

@@ -2,6 +2,7 @@
 
 import io
 import re
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -53,8 +54,11 @@ def read_matrix_market(path: Path, weight: Weight, symmetrise: str | None) -> Gr
         f"%%MatrixMarket matrix {layout} {'pattern' if field == 'pattern' else 'real'} "
         f"{symmetry if layout == 'array' else 'general'}\n" + "%\n" * (header_lines - 1)
     )
+    content = f"{banner}{header['sizes']}{body}\n".replace("+", "").encode()
     try:
-        matrix = mmread(io.BytesIO(f"{banner}{header['sizes']}{body}\n".replace("+", "").encode()))
+        # Either kind of sparse result will do, and older releases cannot be asked for one.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            matrix = mmread(io.BytesIO(content))
     except (ValueError, OverflowError) as error:
         raise ArgumentError(str(error)) from None
     if layout == "array":

@@ -67,9 +67,7 @@ def _read_table(layout: Layout, graph: Graph) -> tuple[Sequence[Hashable], Float
     ):
         return graph.labels, table.read(first_line, len(top), [], range(len(top)))[1].T
     named = [column for column, name in enumerate(top) if name]
-    if len(layout.rows) == 2 and all(
-        is_word(top[at]) and _is_label(graph, top[at]) for at in named
-    ):
+    if _is_sideways(layout, graph, named):
         values = table.read(layout.line_below_header(), len(top), [], named)[1].T
         return _matched(graph, [top[at] for at in named], lambda _: first_line), values
 
@@ -81,6 +79,14 @@ def _read_table(layout: Layout, graph: Graph) -> tuple[Sequence[Hashable], Float
     if not top[label_column] and texts == [str(row + 1) for row in range(graph.n_nodes)]:
         return _numbered_rows(graph, texts), values
     return _matched(graph, texts, lambda row: table.row(start, row).line), values
+
+
+def _is_sideways(layout: Layout, graph: Graph, named: list[int]) -> bool:
+    """Whether a row of labels stands above one row of numbers."""
+    names = [layout.top[column] for column in named]
+    if len(layout.rows) != 2 or not all(map(layout.holds_numbers, named)):
+        return False
+    return any(is_word(name) and _is_label(graph, name) for name in names)
 
 
 def _has_header(layout: Layout, graph: Graph) -> bool:
