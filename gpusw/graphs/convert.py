@@ -157,7 +157,7 @@ def _from_edge_table(
         weights = pd.to_numeric(frame[name], errors="coerce").to_numpy(np.float64, na_value=np.nan)
     if (empty := frame[ends].isna().any(axis=1)).any():
         raise ArgumentError(f"row {empty.idxmax()} of the table lacks a node")
-    ids = frame[ends].to_numpy().ravel()
+    ids = frame[ends].to_numpy().flatten()
     ids = np.concatenate([ids, nodes]) if len(nodes) else ids
     positions, labels = number_ids(ids) if ids.dtype.kind in "iu" else pd.factorize(ids)
     graph = graph_from_pairs(

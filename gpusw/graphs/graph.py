@@ -106,8 +106,11 @@ class Graph:
             raise ArgumentError(f"a bond names node {largest}, but there are {n_nodes} nodes")
         if given_labels is not None and len(given_labels) != self.n_nodes:
             raise ArgumentError(f"there are {len(given_labels)} labels for {n_nodes} nodes")
-        self.labels: Sequence[Hashable] = given_labels or range(self.n_nodes)
-        self.edges: NDArray[np.int32] = np.array(pairs, dtype=np.int32, order="C")
+        self._labels = range(self.n_nodes) if given_labels is None else given_labels
+        frozen = pairs.flags.owndata and not pairs.flags.writeable
+        self.edges: NDArray[np.int32] = np.array(
+            pairs, dtype=np.int32, order="C", copy=None if frozen else True
+        )
         self.edges.flags.writeable = False
         self.weights: NDArray[np.float64] = np.broadcast_to(1.0, self.n_edges)
         if weights is not None:
@@ -121,6 +124,12 @@ class Graph:
         self.self_loops: NDArray[np.float64] | None = None
         self.reading: Reading | None = None
         self._derived: dict[Hashable, Any] = {}
+
+    @cached_property
+    def labels(self) -> Sequence[Hashable]:
+        """Each node's label."""
+        given = self._labels
+        return tuple(given.tolist()) if isinstance(given, np.ndarray) else given
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -202,12 +211,14 @@ def _node_pairs(edges: ArrayLike) -> NDArray[np.integer]:
     return pairs.astype(np.int64) if pairs.dtype.kind == "u" else pairs
 
 
-def _distinct(labels: Iterable[Hashable]) -> Sequence[Hashable]:
+def _distinct(labels: Iterable[Hashable]) -> Sequence[Hashable] | NDArray[np.integer]:
     if isinstance(labels, range):
         return labels
+    if isinstance(labels, np.ndarray) and labels.dtype.kind == "i" and labels.ndim == 1:
+        ids = labels.copy()
+        if (ids[1:] > ids[:-1]).all():
+            return ids  # millions of sorted ids need no set, and no Python ints until asked for
     listed = tuple(labels.tolist() if hasattr(labels, "tolist") else labels)
-    if isinstance(labels, np.ndarray) and labels.dtype.kind == "i" and (np.diff(labels) > 0).all():
-        return listed  # spares a set of millions of ids
     if len(set(listed)) < len(listed):
         seen: set[Hashable] = set()
         for label in listed:

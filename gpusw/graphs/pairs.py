@@ -12,7 +12,7 @@ from gpusw.graphs.graph import MAX_NODES, Graph, Reading, check_size
 
 Labels = Sequence[Hashable] | NDArray[Any]
 Floats = NDArray[np.float64]
-Rows = NDArray[np.intp]
+Rows = NDArray[np.signedinteger]
 
 SYMMETRISE_RULES = ("mean", "sum", "max", "min")
 # Rounding leaves computed matrices, such as inverses, this far from symmetric.
@@ -55,7 +55,7 @@ def graph_from_pairs(
     if parallel:
         rows = rows.with_parallel_bonds_added()
 
-    later, first = _repeats(rows.ends)
+    later, first, n_reversed = _repeats(rows.ends)
     is_loop = rows.ends[:, 0] == rows.ends[:, 1]
     loops = np.flatnonzero(is_loop)
     is_bond = np.logical_not(is_loop, out=is_loop)
@@ -72,24 +72,25 @@ def graph_from_pairs(
         if matrix:
             is_bond &= merged != 0
 
-    graph = Graph(
-        _kept(rows.ends, is_bond),
-        weights=None if merged is None else merged[is_bond],
-        labels=labels,
-    )
+    graph = Graph(_kept(rows.ends, is_bond), labels=labels)
+    if merged is not None:  # set here, since `Graph` would copy and check them again
+        graph.weights = merged[is_bond]
+        graph.weights.flags.writeable = False
     distinct_loops = np.setdiff1d(loops, later[~between_two])
     loop_weights = np.ones(len(distinct_loops)) if merged is None else merged[distinct_loops]
     if loop_weights.any():
         graph.self_loops = np.bincount(rows.ends[distinct_loops, 0], loop_weights, graph.n_nodes)
         graph.self_loops.flags.writeable = False
-    n_reversed = int(np.count_nonzero(rows.ends[later, 0] != rows.ends[first, 0]))
     n_repeated = int(np.count_nonzero(between_two)) - n_reversed
     graph.reading = Reading(len(loops), n_reversed, n_repeated, symmetrise)
     return graph
 
 
 def number_ids(ids: NDArray[np.integer]) -> tuple[NDArray[np.integer], Labels]:
-    """Integer ids as positions among the distinct ids in numeric order, and those ids."""
+    """Integer ids as positions among the distinct ids in numeric order, and those ids.
+
+    To spare memory, the positions may be written over ``ids``.
+    """
     largest = int(ids.max(initial=0))
     if ids.min(initial=0) < 0 or largest > 4 * ids.size:
         import pandas as pd
@@ -101,13 +102,16 @@ def number_ids(ids: NDArray[np.integer]) -> tuple[NDArray[np.integer], Labels]:
         used[ids[start : start + _ROWS_IN_CACHE].astype(np.intp)] = True
     smallest = int(used.argmax())
     if used[smallest:].all():
-        return (ids - smallest if smallest else ids), range(smallest, largest + 1)
-    position_of = np.cumsum(used, dtype=np.int32) - 1
-    positions = np.empty(ids.shape, np.int32)
+        return (np.subtract(ids, smallest, out=ids) if smallest else ids), range(
+            smallest, largest + 1
+        )
+    distinct = np.flatnonzero(used)
+    position_of = np.empty(len(used), np.int32)
+    position_of[distinct] = np.arange(len(distinct), dtype=np.int32)
     for start in range(0, len(ids), _ROWS_IN_CACHE):
         piece = slice(start, start + _ROWS_IN_CACHE)
-        position_of.take(ids[piece], out=positions[piece], mode="clip")
-    return positions, np.flatnonzero(used)
+        ids[piece] = position_of.take(ids[piece])
+    return ids, distinct
 
 
 class _PairRows:
@@ -159,7 +163,10 @@ class _PairRows:
         given = np.ones(len(self.ends)) if self.weights is None else self.weights
         combine = {"max": np.maximum, "min": np.minimum}.get(rule, np.add)
         combined = given.copy()
-        combine.at(combined, first, given[later])
+        with np.errstate(over="ignore"):
+            combine.at(combined, first, given[later])
+        if not np.isfinite(combined).all():
+            raise ArgumentError("the weights are so large that their sum overflows")
         combined[unmirrored] = combine(combined[unmirrored], 0)
         if rule == "mean":
             combined /= 1 + np.bincount(np.r_[first, unmirrored], minlength=len(given))
@@ -174,8 +181,15 @@ class _PairRows:
 
 
 def _kept(ends: NDArray[np.int32], keep: NDArray[np.bool_]) -> NDArray[np.int32]:
-    """``ends[keep]``, which is several times faster with each row as one word."""
-    return ends if keep.all() else ends.view(np.int64).ravel()[keep].view(np.int32).reshape(-1, 2)
+    """``ends[keep]``, frozen so that `Graph` need not copy it. Rows move fastest as one word."""
+    kept = np.empty((np.count_nonzero(keep), 2), np.int32)
+    source, target = ends.view(np.int64).ravel(), kept.view(np.int64).ravel()
+    for start in range(0, len(ends), _ROWS_IN_CACHE):
+        piece = source[start : start + _ROWS_IN_CACHE][keep[start : start + _ROWS_IN_CACHE]]
+        target[: len(piece)] = piece
+        target = target[len(piece) :]
+    kept.flags.writeable = False
+    return kept
 
 
 def _pair_keys(ends: NDArray[np.int32]) -> NDArray[np.uint64]:
@@ -183,38 +197,43 @@ def _pair_keys(ends: NDArray[np.int32]) -> NDArray[np.uint64]:
     return (low * np.int64(MAX_NODES) + high).view(np.uint64)
 
 
-def _repeats(ends: NDArray[np.int32]) -> tuple[Rows, Rows]:
-    """The rows whose pair came before, and for each the pair's first row.
+def _repeats(ends: NDArray[np.int32]) -> tuple[Rows, Rows, int]:
+    """The rows whose pair came before, each one's first row, and how many of them reverse it.
 
     An argsort would take longer than parsing the file. So a plain sort runs on words that hold a
     hash of the pair above the row number, and the few pairs that share a hash are settled after.
     """
     row_mask = np.uint64((1 << len(ends).bit_length()) - 1)
-    words = np.empty(len(ends), np.uint64)
+    words = np.arange(len(ends), dtype=np.uint64)
     for start in range(0, len(ends), _ROWS_IN_CACHE):
-        hashes = _pair_keys(ends[start : start + _ROWS_IN_CACHE]) * _GOLDEN_MULTIPLIER & ~row_mask
-        row_numbers = np.arange(start, start + len(hashes), dtype=np.uint64)
-        np.bitwise_or(hashes, row_numbers, out=words[start : start + len(hashes)])
+        rows = slice(start, start + _ROWS_IN_CACHE)
+        words[rows] |= _pair_keys(ends[rows]) * _GOLDEN_MULTIPLIER & ~row_mask
     words.sort()
 
-    laters, firsts = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
+    found = np.empty((2, len(ends)), np.int32)  # only the part that is used takes memory
     strangers = [np.empty(0, np.intp)]
-    start = 0
+    start = n_found = n_reversed = 0
     while start < len(words):
         last_word = words[min(start + _ROWS_IN_CACHE, len(words)) - 1]
         piece = words[start : words.searchsorted(last_word | row_mask, "right")]
         start += len(piece)
         follows = np.flatnonzero(piece[1:] ^ piece[:-1] <= row_mask) + 1
+        if not follows.size:
+            continue
         run_starts = np.maximum.accumulate((follows - 1) * (np.diff(follows, prepend=-1) > 1))
         later, first = ((piece[at] & row_mask).view(np.intp) for at in (follows, run_starts))
-        same = _pair_keys(ends.take(later, axis=0)) == _pair_keys(ends.take(first, axis=0))
-        laters.append(later[same])
-        firsts.append(first[same])
+        later_ends, first_ends = ends.take(later, axis=0), ends.take(first, axis=0)
+        same = _pair_keys(later_ends) == _pair_keys(first_ends)
+        n_same = int(np.count_nonzero(same))
+        found[:, n_found : n_found + n_same] = later[same], first[same]
+        n_found += n_same
+        n_reversed += int(np.count_nonzero(same & (later_ends[:, 0] != first_ends[:, 0])))
         strangers.append(later[~same])
 
     rest = np.sort(np.concatenate(strangers))
     _, earliest, pair = np.unique(_pair_keys(ends[rest]), return_index=True, return_inverse=True)
     first = rest[earliest[pair]]
-    laters.append(rest[rest != first])
-    firsts.append(first[rest != first])
-    return np.concatenate(laters), np.concatenate(firsts)
+    later, first = rest[rest != first], first[rest != first]
+    found[:, n_found : n_found + len(later)] = later, first
+    n_reversed += int(np.count_nonzero(ends[later, 0] != ends[first, 0]))
+    return found[0, : n_found + len(later)], found[1, : n_found + len(later)], n_reversed

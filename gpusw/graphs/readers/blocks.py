@@ -1,6 +1,10 @@
 """Parsing a block of a table's lines with pandas."""
 
 import io
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +13,9 @@ from numpy.typing import NDArray
 
 from gpusw.graphs.pairs import Floats
 from gpusw.graphs.readers.dialect import SPACES, plain_number
+
+_MAX_THREADS = 4
+_BYTES_IN_CACHE = 1 << 18
 
 
 class BadRowError(Exception):
@@ -29,6 +36,21 @@ class BlockParser:
     label_columns: list[int]
     number_columns: list[int]
     _saw_names: bool = False
+
+    def parse_all(self, blocks: Iterable[str]) -> Iterator[tuple[NDArray[Any], Floats]]:
+        """`parse` of each block in turn, on a few threads, since pandas releases the GIL."""
+        usable = (
+            os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(_MAX_THREADS)
+        )
+        n_threads = min(len(usable), _MAX_THREADS)
+        with ThreadPoolExecutor(n_threads) as pool:
+            pending: deque[Future[tuple[NDArray[Any], Floats]]] = deque()
+            for block in blocks:
+                pending.append(pool.submit(self.parse, block))
+                if len(pending) > n_threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
 
     def parse(self, block: str) -> tuple[NDArray[Any], Floats]:
         """The block's labels, as integers or else as text, and its numbers."""
@@ -67,14 +89,18 @@ class BlockParser:
         """Whether a cell may be like 007, which pandas would take for 7."""
         if not self.label_columns:
             return False
-        codes = np.frombuffer(content, np.uint8)
-        before, after = codes[:-2], codes[2:]
-        # Spaces, quotes and line ends all come before the comma in ASCII.
-        starts_cell = before < ord(",")
-        starts_cell |= before == ord(self.separator)
-        starts_cell &= codes[1:-1] == ord("0")
-        starts_cell &= after - np.uint8(ord("0")) < 10
-        return bool(starts_cell.any())
+        everything = np.frombuffer(content, np.uint8)
+        for start in range(0, len(content), _BYTES_IN_CACHE):
+            codes = everything[start : start + _BYTES_IN_CACHE + 2]
+            before, after = codes[:-2], codes[2:]
+            # Spaces, quotes and line ends all come before the comma in ASCII.
+            found = before < ord(",")
+            found |= before == ord(self.separator)
+            found &= codes[1:-1] == ord("0")
+            found &= after - np.uint8(ord("0")) < 10
+            if found.any():
+                return True
+        return False
 
     def _labels(self, frame: Any) -> NDArray[Any]:
         columns = [frame[column].to_numpy() for column in self.label_columns]
@@ -113,7 +139,6 @@ def _without_empty_rows(frame: Any) -> Any:
     """Spreadsheets save an empty row as bare separators."""
     if frame[0].dtype.kind in "iuf":
         return frame
-    candidates = frame[frame[0].to_numpy(object) == ""]
-    return (
-        frame.drop(candidates.index[(candidates == "").all(axis=1)]) if len(candidates) else frame
-    )
+    candidates = frame[frame[min(1, frame.shape[1] - 1)].to_numpy(object) == ""]
+    blank = [not "".join(map(str, cells)).strip() for cells in candidates.to_numpy(object)]
+    return frame.drop(candidates.index[blank]) if blank else frame

@@ -23,7 +23,7 @@ from gpusw.graphs.convert import noted
 from gpusw.graphs.graph import Graph, check_size
 from gpusw.graphs.matrices import are_automatic
 from gpusw.graphs.pairs import Labels, graph_from_pairs, number_ids
-from gpusw.graphs.readers.dialect import is_number
+from gpusw.graphs.readers.dialect import is_number, is_word
 from gpusw.graphs.readers.labels import clean_label, integer_ids, whole_number_in
 from gpusw.graphs.readers.layout import Layout, edge_header
 
@@ -49,6 +49,7 @@ def read_edge_list(layout: Layout, weight: Weight, symmetrise: str | None, certa
         advice='; if that column holds no weights, say weight="none"',
     )  # fmt: skip
     ends, labels = number_ids(cells) if cells.dtype != object else _number_names(cells)
+    del cells  # for names, most of the memory in use
     if not certain and names is None:
         _refuse_doubtful_first_row(layout, ends, labels)
     if not certain and isinstance(labels, list) and all(map(is_number, labels)):
@@ -186,22 +187,27 @@ def _warn_of_lookalikes(labels: Iterable[str]) -> None:
 def _refuse_doubtful_first_row(layout: Layout, ends: NDArray[np.integer], labels: Labels) -> None:
     """A header in unknown words, or a line of counts, must not become an edge."""
     first = layout.rows[0]
-    if len(first.cells) != 2 or len(ends) < 3:
+    if len(ends) < 3:
         return
     if not isinstance(labels, list):
-        n_nodes, n_edges = map(whole_number_in, first.cells)
-        if n_edges == len(ends) - 1 and n_nodes == labels[-1] and len(labels) > 4:
+        counts = list(map(whole_number_in, first.cells))
+        if counts == [labels[-1], len(ends) - 1] and len(labels) > 4:
             raise ArgumentError(
                 f"line {first.line} could give the numbers of nodes and edges; "
                 f'say format="gset" if it does, or {_SAY_EDGE_LIST}'
             )
-    elif all(len(cell) > 2 and not re.search(r"\d", cell) for cell in first.cells):
-        lone_pairs = (np.bincount(ends.ravel())[ends] == 1).all(axis=1)
-        if lone_pairs[0] and not lone_pairs.all():
-            raise ArgumentError(
-                f"line {first.line} could be a header or a title, since {labels[0]!r} and "
-                f"{labels[1]!r} appear nowhere else; begin it with # if it is, or {_SAY_EDGE_LIST}"
-            )
+        return
+    appears_once = np.bincount(ends.ravel()) == 1
+    word_above_ids = is_word(labels[0]) and all(map(is_number, labels[2:])) and len(labels) > 3
+    lone_pairs = appears_once[ends].all(axis=1)
+    words = len(first.cells) == 2 and (
+        paired_ends(first.cells) or all(re.fullmatch(r"\D{3,}", cell) for cell in first.cells)
+    )
+    if (word_above_ids and appears_once[0]) or (words and lone_pairs[0] and not lone_pairs.all()):
+        raise ArgumentError(
+            f"line {first.line} could be a header or a title, since {labels[0]!r} appears nowhere "
+            f"else; begin it with # if it is, or {_SAY_EDGE_LIST}"
+        )
 
 
 def _refuse_fractional_ids(labels: list[Any]) -> None:

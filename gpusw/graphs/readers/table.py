@@ -56,6 +56,7 @@ class Table:
                 self.comment = line.strip().lstrip("#% \t")
             if n_filled >= _HEAD_LINES or (n_characters > _HEAD_CHARACTERS and n_filled > 5):
                 break
+        self._head_lines = lines
         self.separator = dialect.find_separator(lines)
         self.head = list(dialect.split_rows(lines, self.separator))
         if not self.head:
@@ -63,13 +64,17 @@ class Table:
         widths = Counter(len(row.cells) for row in self.head)
         self.width = max(widths, key=lambda width: (widths[width], width))
 
+    def begins_with_quote(self, row: Row) -> bool:
+        """For a row of the head."""
+        return self._head_lines[row.line - 1].lstrip().startswith('"')
+
     def rows(self, start: int) -> Iterator[Row]:
         """Every row from line ``start`` on. This is slow: it is for placing errors."""
         lines = itertools.islice(self._lines(), start - 1, None)
         return dialect.split_rows(lines, self.separator, start)
 
     def row(self, start: int, number: int) -> Row:
-        return next(itertools.islice(self.rows(start), int(number), None))
+        return next(itertools.islice(self.rows(start), int(number), None), self.head[-1])
 
     def read(
         self,
@@ -98,15 +103,14 @@ class Table:
         )
         label_blocks, number_blocks = [], []
         n_rows = 0
-        for block in self._blocks(start):
-            try:
-                labels, values = parser.parse(block)
-            except BadRowError as fault:
-                raise self._explain(start, n_rows, fault, parser, advice) from None
-            label_blocks.append(labels)
-            number_blocks.append(values)
-            n_rows += len(labels)
-            check_size(1, n_rows * max(1, len(number_columns) // 8) // 2)
+        try:
+            for labels, values in parser.parse_all(self._blocks(start)):
+                label_blocks.append(labels)
+                number_blocks.append(values)
+                n_rows += len(labels)
+                check_size(1, n_rows * max(1, len(number_columns) // 8) // 2)
+        except BadRowError as fault:
+            raise self._explain(start, n_rows, fault, parser, advice) from None
         if not n_rows:
             raise ArgumentError("the file has a header, but no rows below it")
         if any(labels.dtype == object for labels in label_blocks):
