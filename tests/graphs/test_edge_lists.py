@@ -6,9 +6,12 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import gpusw
 from gpusw.graphs.readers import describe, read_graph, table
+from gpusw.graphs.readers.label_cells import LabelCells
 
 CLEAN = "source,target,weight\nZoé,Bob,1.5\nBob,Cy,-2\nCy,Dee,0.25\nDee,Zoé,3\n"
 ROWS = CLEAN.partition("\n")[2]
@@ -229,6 +232,17 @@ def test_rows_far_below_the_head(saved, monkeypatch):
         read_graph(saved(ring + "\n# note\n5,9,x\n"))
     with pytest.raises(gpusw.ArgumentError, match="line 1001 has 4 of 3"):
         read_graph(saved(ring + "5,9,1,1\n"))
+
+
+@settings(max_examples=100, deadline=None, derandomize=True, database=None)
+@given(st.lists(st.lists(st.sampled_from(["a", "é", "abcd", "abcdefgh"]), min_size=1), min_size=1))
+def test_names_that_share_whole_words_stay_apart(pieces):
+    names = ["".join(parts) for parts in pieces]
+    cells = LabelCells(1)
+    cells.append(np.array(names, object)[:, None])
+    positions, spellings = cells.take()
+    assert spellings == list(dict.fromkeys(names))
+    assert [spellings[position] for position in positions.ravel()] == names
 
 
 def test_gset(saved, bonds):

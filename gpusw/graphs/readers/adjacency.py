@@ -31,7 +31,7 @@ def read_adjacency(layout: Layout, weight: Weight, symmetrise: str | None) -> Gr
 
     names: Sequence[Hashable] = column_names if has_header else []
     if has_row_names:
-        names = [clean_label(str(cell)) for cell in cells[:, 0]]
+        names = list(map(clean_label, cells.take_texts()))
         if has_header:
             names, order = align_names(names, column_names)
             entries = entries[:, order]

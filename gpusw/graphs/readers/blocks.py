@@ -104,14 +104,14 @@ class BlockParser:
 
     def _labels(self, frame: Any) -> NDArray[Any]:
         columns = [frame[column].to_numpy() for column in self.label_columns]
-        if not columns:
-            return np.empty((len(frame), 0), np.int32)
+        if not columns or not len(frame):
+            return np.empty((len(frame), len(columns)), np.int32)
         if columns[0].dtype != object:
             small = all(ids.min(initial=0) >= 0 and ids.max(initial=0) < 2**31 for ids in columns)
             return np.stack(columns, axis=1, dtype=np.int32 if small else np.int64)
         labels = np.stack(columns, axis=1)
-        if (empty := labels == "").any():
-            row, column = np.argwhere(empty)[0]
+        if not all(labels.ravel().tolist()):
+            row, column = np.argwhere(labels == "")[0]
             raise BadRowError(row, self.label_columns[column])
         return labels
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -48,8 +48,7 @@ def read_edge_list(layout: Layout, weight: Weight, symmetrise: str | None, certa
         start, width, end_columns, [] if weight_column is None else [weight_column],
         advice='; if that column holds no weights, say weight="none"',
     )  # fmt: skip
-    ends, labels = number_ids(cells) if cells.dtype != object else _number_names(cells)
-    del cells  # for names, most of the memory in use
+    ends, labels = _number_nodes(*cells.take())
     if not certain and names is None:
         _refuse_doubtful_first_row(layout, ends, labels)
     if not certain and isinstance(labels, list) and all(map(is_number, labels)):
@@ -75,7 +74,8 @@ def read_gset(layout: Layout, weight: Weight, symmetrise: str | None) -> Graph:
     start = layout.line_below_header()
     width = 2 if table.width == 2 and len(layout.rows[1].cells) == 2 else 3
     weighted = _weight_column(layout, None, width, (0, 1), weight) is not None
-    cells, numbers = table.read(start, width, (0, 1), [2] if weighted else [])
+    label_cells, numbers = table.read(start, width, (0, 1), [2] if weighted else [])
+    cells, spellings = label_cells.take()
     if len(cells) != n_edges:
         raise ArgumentError(
             f"line {counts.line} declares {n_nodes:,} nodes and {n_edges:,} edges, as a Gset file "
@@ -87,8 +87,8 @@ def read_gset(layout: Layout, weight: Weight, symmetrise: str | None) -> Graph:
     def place(row: int) -> str:
         return f"line {table.row(start, row).line}"
 
-    if cells.dtype == object:
-        cells = np.array([whole_number_in(c.strip()) or 0 for c in cells.flat]).reshape(-1, 2)
+    if spellings:
+        cells = np.array([whole_number_in(text.strip()) or 0 for text in spellings])[cells]
     if (outside := ((cells < 1) | (cells > n_nodes)).any(axis=1)).any():
         raise ArgumentError(f"{place(int(outside.argmax()))} names a node outside 1 to {n_nodes}")
     weights = numbers[:, 0] if weighted else None
@@ -158,28 +158,32 @@ def _weight_column(
     return 2
 
 
-def _number_names(cells: NDArray[Any]) -> tuple[NDArray[np.integer], Labels]:
+def _number_nodes(
+    cells: NDArray[np.integer], spellings: list[str]
+) -> tuple[NDArray[np.integer], Labels]:
     """Positions and labels: in order of first appearance, unless all spell integers."""
-    import pandas as pd
-
-    positions, spellings = pd.factorize(cells.ravel())
-    names = [clean_label(spelling) for spelling in spellings]
-    labels: Labels
+    if not spellings:
+        return number_ids(cells)
+    names = list(map(clean_label, spellings))
     if (ids := integer_ids(names)) is not None:
-        position_of, labels = number_ids(np.array(ids))
-    else:
-        position_of, distinct = pd.factorize(np.array(names, object))
-        labels = distinct.tolist()
-        _warn_of_lookalikes(distinct)
-    return position_of[positions].reshape(-1, 2), labels
+        return number_ids(np.array(ids)[cells])
+    if names != spellings:
+        position_of = {name: position for position, name in enumerate(dict.fromkeys(names))}
+        cells = np.array([position_of[name] for name in names], np.int32)[cells]
+        names = list(position_of)
+    _warn_of_lookalikes(names)
+    return cells, names
 
 
-def _warn_of_lookalikes(labels: Iterable[str]) -> None:
+def _warn_of_lookalikes(labels: list[str]) -> None:
     """A slip of typing splits a node in two; but such labels may be meant, so they are kept."""
+    joined = "\0".join([*labels, ""])
+    plain = unicodedata.normalize("NFKC", joined).casefold().replace(".\0", "\0")
+    if plain == joined:
+        return
     seen: dict[str, str] = {}
-    for label in labels:
-        other = seen.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
-        if other != label:
+    for key, label in zip(plain.split("\0"), labels, strict=False):
+        if (other := seen.setdefault(key, label)) != label:
             warnings.warn(f"{other!r} and {label!r} are read as two different nodes", stacklevel=6)
             return
 

@@ -21,6 +21,8 @@ def whole_number_in(text: str) -> int | None:
     """The integer id that ``text`` spells, if it spells one."""
     if not _WHOLE_NUMBER.fullmatch(text):
         return None
+    if text.isdecimal():
+        return int(text)
     number = Decimal(text)
     return int(number) if number == int(number) and abs(number) < 2**63 else None
 

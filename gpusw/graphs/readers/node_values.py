@@ -75,7 +75,7 @@ def _read_table(layout: Layout, graph: Graph) -> tuple[Sequence[Hashable], Float
     start = layout.line_below_header() if has_header else first_line
     label_column, value_columns = _columns(layout, graph) if has_header else (0, range(1, len(top)))
     cells, values = table.read(start, len(top), [label_column], value_columns)
-    texts = [str(cell) for cell in cells[:, 0]]
+    texts = cells.take_texts()
     if not top[label_column] and texts == [str(row + 1) for row in range(graph.n_nodes)]:
         return _numbered_rows(graph, texts), values
     return _matched(graph, texts, lambda row: table.row(start, row).line), values

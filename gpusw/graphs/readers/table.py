@@ -5,10 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpusw.errors import ArgumentError, TooLargeError
 from gpusw.graphs.graph import check_size
@@ -17,6 +16,7 @@ from gpusw.graphs.readers import dialect
 from gpusw.graphs.readers.blocks import BadRowError, BlockParser
 from gpusw.graphs.readers.dialect import Row
 from gpusw.graphs.readers.files import open_text
+from gpusw.graphs.readers.label_cells import LabelCells
 
 MAX_LINE = 1 << 22
 # A block stays in cache while it is scanned and parsed, and bounds the memory that text takes.
@@ -83,11 +83,10 @@ class Table:
         label_columns: Sequence[int],
         number_columns: Sequence[int],
         advice: str = "",
-    ) -> tuple[NDArray[Any], Floats]:
+    ) -> tuple[LabelCells, Floats]:
         """The labels and numbers of every row from line ``start`` on, where rows have ``width``.
 
-        The labels are integers if all are written as such, and otherwise text. ``advice`` is for
-        a cell that should be a number and is not.
+        ``advice`` is for a cell that should be a number and is not.
         """
         first_rows = [row for row in self.head if row.line >= start]
         numbers = (
@@ -101,11 +100,11 @@ class Table:
             list(label_columns),
             list(number_columns),
         )
-        label_blocks, number_blocks = [], []
+        cells, number_blocks = LabelCells(len(label_columns)), []
         n_rows = 0
         try:
             for labels, values in parser.parse_all(self._blocks(start)):
-                label_blocks.append(labels)
+                cells.append(labels)
                 number_blocks.append(values)
                 n_rows += len(labels)
                 check_size(1, n_rows * max(1, len(number_columns) // 8) // 2)
@@ -113,12 +112,7 @@ class Table:
             raise self._explain(start, n_rows, fault, parser, advice) from None
         if not n_rows:
             raise ArgumentError("the file has a header, but no rows below it")
-        if any(labels.dtype == object for labels in label_blocks):
-            label_blocks = [
-                labels if labels.dtype == object else labels.astype(str).astype(object)
-                for labels in label_blocks
-            ]
-        return np.concatenate(label_blocks), np.concatenate(number_blocks)
+        return cells, np.concatenate(number_blocks)
 
     def _lines(self, keep_comments: bool = False) -> Iterator[str]:
         with open_text(self.path) as file:
