@@ -1,0 +1,1 @@
+"""Kernels: plain Python over the vocabulary in `primitives`, compiled for each device."""

@@ -1,0 +1,279 @@
+"""The single-bond heat bath on a lower and an upper bound, from the past.
+
+A visit's uniform makes it one of three kinds: the bond surely opens, surely closes, or opens
+depending on whether its ends are joined without it (a *question*). The kinds are drawn an epoch at
+a time, so a bond that opens knows its expiry: its next visit that is not a sure opening.
+"""
+
+from typing import NamedTuple
+
+from gpusw.kernels.forest import NODE_BITS, insert, joined, moment, top
+from gpusw.kernels.primitives import (
+    LANES,
+    LOW_32,
+    WIDTH,
+    Integers,
+    barrier,
+    load_word,
+    sign_bits,
+    team_any,
+    team_or,
+    trailing_zeros,
+)
+from gpusw.kernels.randomness import (
+    BOND_SWEEPS,
+    EPOCH,
+    Chances,
+    draw_bits,
+    draw_colours,
+    padded,
+    source_of,
+    span,
+)
+from gpusw.kernels.run import Rows, Run, ages, epoch_and_bit, row_of
+from gpusw.kernels.team import Team, fill, told_to_stop
+
+#: Tops are hashed into this many words for each thread of a team.
+TOUCH_WORDS = 8
+
+
+class Bonds(NamedTuple):
+    n_nodes: int
+    n_bonds: int
+    ends: Integers  # two nodes for each bond, in the order of a sweep
+    columns: Integers  # each bond's number in the graph
+    crossed: int  # q < 1: a joined pair closes its bond, so each bound asks the other
+    q: int  # 0 to write bonds, or else the number of colours
+    ghost_colour: int  # of node 0, or -1 where there is no ghost
+
+
+class Work(NamedTuple):
+    core: Integers
+    touches: Integers
+    lower: Integers
+    upper: Integers
+    kinds: Integers  # a row of sure openings, then a row of possible ones
+    colours: Integers
+
+
+def bond_sandwich(
+    team: Team, job: int, run: Run, rows: Rows, bonds: Bonds, chances: Chances, work: Work
+) -> None:
+    source = source_of(run.key, run.units[job])
+    met, bit = 0, 0
+    for age in ages(run):
+        epoch, bit = epoch_and_bit(age)
+        if age == run.sweeps or bit == 0:
+            wanted = LOW_32 << bit
+            draw_bits(team, source, BOND_SWEEPS, epoch, chances, bonds.n_bonds, wanted, work.kinds)
+        if age == run.sweeps:
+            differ = _first_sweep(team, bonds, work, bit)
+        else:
+            if bit == 0:
+                _turn_back_clock(team, bonds, work)
+            if WIDTH > 1:
+                differ = _sweep_together(team, bonds, work, bit, met == 0)
+            elif met == 0:
+                differ = _sweep_alone(bonds, work, bit, True)
+            else:
+                differ = _sweep_alone(bonds, work, bit, False)
+        if not team_any(differ) and met == 0:
+            met = run.sweeps - age + 1
+            if run.forward_limit:
+                break
+        if told_to_stop(team):
+            return
+    if met == 0:
+        return
+    run.met[job] = met
+    row = row_of(rows, run.units[job])
+    if bonds.q == 0:
+        for position in range(team.thread, bonds.n_bonds, WIDTH):
+            if bonds.columns[position] < rows.length:
+                row[bonds.columns[position]] = work.kinds[position] >> bit & 1
+        return
+    now = moment((bit + 1) * bonds.n_bonds)
+    draw_colours(team, source, 0, bonds.q, bonds.n_nodes, work.colours)
+    barrier()
+    if team.thread == 0 and bonds.ghost_colour >= 0:
+        work.colours[top(work.lower, 0, now)] = bonds.ghost_colour
+    barrier()
+    for site in range(team.thread, rows.length, WIDTH):
+        node = site + bonds.n_nodes - rows.length
+        row[site] = rows.base + rows.step * work.colours[top(work.lower, node, now)]
+
+
+def _now(bonds: Bonds, position: int, bit: int) -> int:
+    return moment(bit * bonds.n_bonds + position + 1)
+
+
+def _open(links: Integers, bonds: Bonds, work: Work, position: int, bit: int, now: int) -> None:
+    sure_openings = trailing_zeros(~((work.kinds[position] & LOW_32) >> bit + 1))
+    expiry = (bit + 1 + sure_openings) * bonds.n_bonds + position + 1
+    insert(links, bonds.ends[2 * position], bonds.ends[2 * position + 1], expiry, now)
+
+
+def _first_sweep(team: Team, bonds: Bonds, work: Work, bit: int) -> bool:
+    """With nothing known, every question closes in the lower bound and opens in the upper."""
+    now = moment((bit + 1) * bonds.n_bonds)
+    fill(team, work.lower, bonds.n_nodes, 0)
+    differ = False
+    for upper in range(2):
+        barrier()
+        links = work.upper if upper else work.lower
+        for first in range(team.thread * span(), bonds.n_bonds, WIDTH * span()):
+            events, sure = _events(bonds, work, first, bit)
+            events &= ~sure if upper else sure
+            differ |= upper == 1 and events != 0
+            while events:
+                _open(links, bonds, work, first + trailing_zeros(events), bit, now)
+                events &= events - 1
+        barrier()
+        if not upper:
+            for node in range(team.thread, bonds.n_nodes, WIDTH):
+                work.upper[node] = work.lower[node]
+    return differ
+
+
+def _turn_back_clock(team: Team, bonds: Bonds, work: Work) -> None:
+    elapsed = EPOCH * bonds.n_bonds << NODE_BITS
+    for node in range(team.thread, bonds.n_nodes, WIDTH):
+        work.lower[node] = max(work.lower[node] - elapsed, 0)
+        work.upper[node] = max(work.upper[node] - elapsed, 0)
+    barrier()
+
+
+def _events(bonds: Bonds, work: Work, first: int, bit: int) -> tuple[int, int]:
+    """Over one `span`, the visits that need work, and the sure openings.
+
+    A sure opening needs none if the bond's last opening already looked ahead to it.
+    """
+    events, sure = 0, 0
+    for offset in range(0, span(), LANES):
+        surely = load_word(work.kinds, first + offset)
+        possibly = load_word(work.kinds, padded(bonds.n_bonds) + first + offset)
+        events |= sign_bits((possibly & ~(surely & surely << 1)) << 31 - bit) << offset
+        sure |= sign_bits(surely << 31 - bit) << offset
+    return events & (1 << min(span(), bonds.n_bonds - first)) - 1, sure
+
+
+def _answer(bonds: Bonds, in_lower: bool, in_upper: bool) -> tuple[bool, bool]:
+    """Whether a question opens its bond in each bound, given where its ends are joined."""
+    return (not in_upper, not in_lower) if bonds.crossed else (in_lower, in_upper)
+
+
+def _ask(bonds: Bonds, work: Work, position: int, now: int, both: bool) -> tuple[bool, bool]:
+    u, v = bonds.ends[2 * position], bonds.ends[2 * position + 1]
+    in_lower = joined(work.lower, u, v, now)
+    return _answer(bonds, in_lower, in_lower or (both and joined(work.upper, u, v, now)))
+
+
+def _settle(
+    bonds: Bonds, work: Work, position: int, bit: int, now: int, lower: bool, upper: bool
+) -> None:
+    if lower:
+        # The visit now counts as a sure opening, which also records the bond's state.
+        work.kinds[position] |= 1 << bit
+        _open(work.lower, bonds, work, position, bit, now)
+    if upper:
+        _open(work.upper, bonds, work, position, bit, now)
+
+
+def _visit(bonds: Bonds, work: Work, position: int, bit: int, sure: bool, both: bool) -> bool:
+    """One step of the chain, at its own time. True if it leaves the bounds apart on this bond."""
+    now = _now(bonds, position, bit)
+    lower, upper = (True, True) if sure else _ask(bonds, work, position, now, both)
+    _settle(bonds, work, position, bit, now, lower, upper and both)
+    return lower != upper
+
+
+def _sweep_alone(bonds: Bonds, work: Work, bit: int, both: bool) -> bool:
+    differ = False
+    for first in range(0, bonds.n_bonds, span()):
+        events, sure = _events(bonds, work, first, bit)
+        while events:
+            offset = trailing_zeros(events)
+            differ |= _visit(bonds, work, first + offset, bit, sure >> offset & 1 != 0, both)
+            events &= events - 1
+    return differ
+
+
+def _sweep_together(team: Team, bonds: Bonds, work: Work, bit: int, both: bool) -> bool:
+    """The same sweep, a slice of `WIDTH` bonds at a time.
+
+    Take the clusters of the links that outlast the slice. A question within one is joined. A
+    question at a cluster that no other bond of the slice touches is not. Neither bond can lie on
+    another question's path between clusters. The rest, the core, one thread visits in order.
+    """
+    fill(team, work.touches, TOUCH_WORDS * WIDTH, 0)
+    fill(team, work.core, (WIDTH + 31) // 32, 0)
+    barrier()
+    differ = False
+    for first in range(0, bonds.n_bonds, WIDTH):
+        position = min(first + team.thread, bonds.n_bonds - 1)
+        now = _now(bonds, min(first + WIDTH, bonds.n_bonds) - 1, bit)
+        surely, possibly = work.kinds[position], work.kinds[padded(bonds.n_bonds) + position]
+        is_mine = position == first + team.thread
+        is_sure = surely >> bit & 1 != 0
+        is_event = is_mine and (possibly & ~(surely & surely << 1)) >> bit & 1 != 0
+        may_close = is_mine and (~possibly & (possibly << 1 | 1)) >> bit & 1 != 0
+        lower_u, lower_v, upper_u, upper_v = 0, 0, 0, 0
+        if is_event or may_close:
+            u, v = bonds.ends[2 * position], bonds.ends[2 * position + 1]
+            lower_u, lower_v = _touch(work, work.lower, 0, u, v, now)
+            if both:
+                upper_u, upper_v = _touch(work, work.upper, 1, u, v, now)
+        barrier()
+        in_core = is_event and (_linked(work, lower_u, lower_v) or _linked(work, upper_u, upper_v))
+        if team_any(in_core and not is_sure):
+            if in_core:
+                team_or(work.core, team.thread >> 5, 1 << (team.thread & 31))
+            barrier()
+            if team.thread == 0:
+                differ |= _visit_core(bonds, work, first, bit, both)
+            barrier()
+            is_event = is_event and not in_core
+        for touched in (lower_u, lower_v, upper_u, upper_v):
+            work.touches[_touch_word(touched)] = 0
+        if is_event:
+            in_lower = lower_u == lower_v
+            in_upper = upper_u == upper_v if both else in_lower
+            lower, upper = (True, True) if is_sure else _answer(bonds, in_lower, in_upper)
+            _settle(bonds, work, position, bit, now, lower, upper and both)
+            differ |= lower != upper
+        barrier()
+    return differ
+
+
+def _touch_word(cluster: int) -> int:
+    return (cluster >> 4) % (TOUCH_WORDS * WIDTH)
+
+
+def _touch(work: Work, links: Integers, bound: int, u: int, v: int, now: int) -> tuple[int, int]:
+    """Name the clusters of both ends and, if they differ, count up to two touches on each."""
+    clusters = 2 * top(links, u, now) + bound, 2 * top(links, v, now) + bound
+    if clusters[0] != clusters[1]:
+        for cluster in clusters:
+            once = 1 << (cluster & 15)
+            if team_or(work.touches, _touch_word(cluster), once) & once:
+                team_or(work.touches, _touch_word(cluster), once << 16)
+    return clusters
+
+
+def _linked(work: Work, a: int, b: int) -> bool:
+    """Whether two different clusters are each touched twice. A hash collision only adds to them."""
+    twice_a = work.touches[_touch_word(a)] >> 16 + (a & 15)
+    return a != b and twice_a & work.touches[_touch_word(b)] >> 16 + (b & 15) & 1 != 0
+
+
+def _visit_core(bonds: Bonds, work: Work, first: int, bit: int, both: bool) -> bool:
+    differ = False
+    for word in range((WIDTH + 31) // 32):
+        members = work.core[word] & LOW_32
+        work.core[word] = 0
+        while members:
+            position = first + 32 * word + trailing_zeros(members)
+            is_sure = work.kinds[position] >> bit & 1 != 0
+            differ |= _visit(bonds, work, position, bit, is_sure, both)
+            members &= members - 1
+    return differ

@@ -1,0 +1,151 @@
+"""The single-site heat bath's bounding chain for any couplings and fields, a replica in each lane.
+
+Log weights are integers. An update adds noise to each colour's log weight and takes the largest:
+Gumbel noise in general, and its difference, which is logistic, for two colours.
+"""
+
+from typing import NamedTuple
+
+from gpusw.kernels.logarithm import LOG_BITS, fixed_log
+from gpusw.kernels.primitives import (
+    LANES,
+    WIDTH,
+    Integers,
+    Long,
+    above,
+    barrier,
+    lane_of,
+    local_longs,
+    shifted,
+    spread,
+    spread_long,
+    team_any,
+    where,
+    with_lane,
+)
+from gpusw.kernels.randomness import SPIN_NOISE, Source, random_words, uniform_63
+from gpusw.kernels.run import Rows, Run, ages, all_lanes, row_of, source_by_lane
+from gpusw.kernels.team import Team, told_to_stop
+
+#: Log weights are in units of 2^-WEIGHT_BITS, times `COLOUR_LIMIT` for more than two colours.
+WEIGHT_BITS = 42
+
+#: A power of two that q does not exceed. A colour's number breaks ties in the bits that it frees.
+COLOUR_LIMIT = 2
+
+
+class Neighbourhoods(NamedTuple):
+    """Arrays follow the order of a sweep."""
+
+    q: int
+    n_classes: int
+    class_starts: Integers  # sites of one class have no bond among them
+    order: Integers
+    starts: Integers
+    neighbours: Integers  # 2 site + (1 if the coupling is negative)
+    strengths: Integers  # |K|, doubled for two colours
+    fields: Integers  # for two colours, the log odds of 1 where no neighbour favours it
+    field_stride: int
+    logs: Integers
+
+
+class States(NamedTuple):
+    """Bit k is for lane k. Two colours: each site's lower and upper bound. Otherwise: where each
+    colour is possible, then where only one is."""
+
+    masks: Integers
+
+
+def weighted_bounds(
+    team: Team, job: int, run: Run, rows: Rows, net: Neighbourhoods, states: States
+) -> None:
+    source, masks = source_by_lane(team, job, run), states.masks
+    stride = 2 if COLOUR_LIMIT == 2 else net.q + 1
+    for site in range(team.thread, rows.length, WIDTH):
+        for place in range(stride):
+            masks[site * stride + place] = all_lanes()
+        masks[site * stride + (0 if COLOUR_LIMIT == 2 else net.q)] = 0
+    met, waiting = spread(0), all_lanes()
+    for age in ages(run):
+        unknown = 0
+        for group in range(net.n_classes):
+            barrier()
+            first, end = net.class_starts[group], net.class_starts[group + 1]
+            for position in range(first + team.thread, end, WIDTH):
+                if COLOUR_LIMIT == 2:
+                    unknown |= _update_two(source, age, net, masks, position)
+                else:
+                    unknown |= _update_many(source, age, net, masks, position)
+        for lane in range(LANES):
+            if not team_any(unknown >> lane & 1 != 0) and waiting >> lane & 1:
+                met, waiting = with_lane(met, lane, run.sweeps - age + 1), waiting ^ 1 << lane
+        if run.forward_limit and waiting == 0:
+            break
+        if told_to_stop(team):
+            return
+    for lane in range(min(LANES, team.jobs - job)):
+        if lane_of(met, lane):
+            run.met[job + lane] = lane_of(met, lane)
+            row = row_of(rows, run.units[job + lane])
+            for site in range(team.thread, rows.length, WIDTH):
+                colour = masks[2 * site] >> lane & 1 if COLOUR_LIMIT == 2 else 0
+                for other in range(1, 0 if COLOUR_LIMIT == 2 else net.q):
+                    colour += other * (masks[site * stride + other] >> lane & 1)
+                row[site] = rows.base + rows.step * colour
+
+
+def _update_two(
+    source: Source, age: int, net: Neighbourhoods, masks: Integers, position: int
+) -> int:
+    site = net.order[position]
+    a, b, _, _ = random_words(source, SPIN_NOISE, spread(site), age, 0)
+    u = uniform_63(a, b) | 1
+    noise = fixed_log(net.logs, u, 63) - fixed_log(net.logs, uniform_63(~a, ~b) | 1, 63)
+    low = high = spread_long(net.fields[position * net.field_stride])
+    for entry in range(net.starts[position], net.starts[position + 1]):
+        neighbour, strength = net.neighbours[entry], net.strengths[entry]
+        low = where(masks[neighbour] ^ -(neighbour & 1), low + strength, low)
+        high = where(masks[neighbour ^ 1] ^ -(neighbour & 1), high + strength, high)
+    noise >>= LOG_BITS - WEIGHT_BITS
+    lower, upper = above(low, noise), above(high, noise)
+    masks[2 * site], masks[2 * site + 1] = lower, upper
+    return lower ^ upper
+
+
+def _gumbel(logs: Integers, u: Long) -> Long:
+    exponential = spread_long(0) - fixed_log(logs, u | 1, 63)
+    exponential = where(above(exponential, spread_long(0)), exponential, spread_long(1))
+    return spread_long(0) - fixed_log(logs, exponential, LOG_BITS) >> LOG_BITS - WEIGHT_BITS
+
+
+def _update_many(
+    source: Source, age: int, net: Neighbourhoods, masks: Integers, position: int
+) -> int:
+    site, stride = net.order[position], net.q + 1
+    highs = local_longs(COLOUR_LIMIT)
+    for colour in range(0, net.q, 2):
+        a, b, c, d = random_words(source, SPIN_NOISE, spread(site), age, colour >> 1)
+        highs[colour], highs[colour + 1] = uniform_63(a, b), uniform_63(c, d)
+    best_low = spread_long(-1 << 62)
+    for colour in range(net.q):
+        field = net.fields[position * net.field_stride + colour]
+        low = high = _gumbel(net.logs, highs[colour]) * COLOUR_LIMIT + (field + colour)
+        for entry in range(net.starts[position], net.starts[position + 1]):
+            theirs = shifted(masks, (net.neighbours[entry] >> 1) * stride)
+            possible, sure = theirs[colour], theirs[colour] & theirs[net.q]
+            negative = -(net.neighbours[entry] & 1)
+            swap, coupling = (
+                (possible ^ sure) & negative,
+                (net.strengths[entry] ^ negative) - negative,
+            )
+            low = where(sure ^ swap, low + coupling, low)
+            high = where(possible ^ swap, high + coupling, high)
+        highs[colour] = high
+        best_low = where(above(low, best_low), low, best_low)
+    once, twice = 0, 0
+    for colour in range(net.q):
+        possible = all_lanes() ^ above(best_low, highs[colour])
+        masks[site * stride + colour] = possible
+        once, twice = once | possible, twice | once & possible
+    masks[site * stride + net.q] = all_lanes() ^ twice
+    return twice

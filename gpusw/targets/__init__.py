@@ -1,0 +1,1 @@
+"""The devices: the only code that compiles, allocates and launches."""

@@ -1,0 +1,202 @@
+"""A CUDA device, through CuPy: a team is a block, and a word is one value."""
+
+import atexit
+import dataclasses
+import functools
+import re
+import shutil
+import tempfile
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpusw.arguments import to_host
+from gpusw.errors import DeviceError, TooLargeError
+from gpusw.targets import cache
+from gpusw.targets.cpu import Cpu
+from gpusw.targets.entry import Layout, Variant, lay_out
+from gpusw.targets.launch import Launch, Target
+
+_NARROWEST, _WIDEST = 32, 512
+#: The block size where each thread is a team.
+_TEAMS_PER_BLOCK = 64
+_MAX_BLOCKS_PER_PROCESSOR = 32
+_MAX_BATCH_BYTES = 1 << 31
+_CHECKED_JOBS, _CHECKED_NANOSECONDS = 32, 2e8
+_SPIN_SECONDS, _POLL_SECONDS = 2e-3, 2e-4
+
+_uploads: dict[tuple[int, int], Any] = {}
+_trusted: set[tuple[Variant, int]] = set()
+
+
+class Cuda(Target):
+    def __init__(self, cupy: Any, index: int) -> None:
+        self.xp, self.index, self.name = cupy, index, f"cuda:{index}"
+        self.properties = _properties(cupy, index)
+        self.processors = self.properties["multiProcessorCount"]
+        self.cores = 2 * self.processors
+        self.capability = (self.properties["major"], self.properties["minor"])
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        failures = (self.xp.cuda.runtime.CUDARuntimeError, self.xp.cuda.driver.CUDADriverError)
+        try:
+            with self.xp.cuda.Device(self.index):
+                yield
+        except failures as error:
+            raise DeviceError(f"{self.name} failed: {error}") from error
+
+    def jobs_at_once(self, launch: Launch) -> int:
+        return self._resident_teams(self._lay_out(launch))
+
+    def batch_bytes(self) -> int:
+        return min(self._free_bytes() // 4, _MAX_BATCH_BYTES)
+
+    def run(self, launch: Launch) -> None:
+        if launch.jobs == 0:
+            return
+        layout = self._lay_out(launch)
+        if (layout.variant, self.index) not in _trusted:
+            self._compare_with_cpu(launch, layout.variant)
+        self._launch(layout, launch.jobs)
+
+    def width(self, launch: Launch) -> int:
+        if launch.parallelism <= 1:
+            return 1
+        return min(max(1 << launch.parallelism.bit_length() - 1, _NARROWEST), _WIDEST)
+
+    def kernel(self, variant: Variant) -> Any:
+        with cache.compiling:
+            return _load(self.xp, self.index, self.capability, variant)
+
+    def _lay_out(self, launch: Launch) -> Layout:
+        width = self.width(launch)
+        # Half of a processor's shared memory, so that one block works while another waits.
+        limit = self.properties["sharedMemPerBlockOptin"] // 2 - 1024
+        return lay_out(launch, width, 1, 0 if width == 1 else limit)
+
+    def _resident_teams(self, layout: Layout) -> int:
+        block = block_size(layout.variant)
+        blocks = min(
+            _MAX_BLOCKS_PER_PROCESSOR,
+            self.properties["maxThreadsPerMultiProcessor"] // block,
+            self.properties["sharedMemPerMultiprocessor"] // (layout.fast_bytes + 1024),
+        )
+        return self.processors * max(blocks, 1) * block // layout.variant.width
+
+    def _free_bytes(self) -> int:
+        return self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()
+
+    def _launch(self, layout: Layout, jobs: int) -> None:
+        xp, block = self.xp, block_size(layout.variant)
+        teams_per_block = block // layout.variant.width
+        values = [self._address(value) for value in layout.values]
+        control = xp.zeros(2, np.int64)
+        blocks = -(-min(jobs, self._resident_teams(layout)) // teams_per_block)
+        if layout.team_bytes * blocks * teams_per_block > 1 << 28:
+            room = self._free_bytes() // 2 // (layout.team_bytes * teams_per_block)
+            blocks = max(1, min(blocks, room))
+        while True:
+            try:
+                memory = xp.empty(blocks * teams_per_block * layout.team_bytes + 1, np.uint8)
+                break
+            except MemoryError as error:
+                if blocks == 1:
+                    raise TooLargeError(f"the model does not fit on {self.name}: {error}") from None
+                blocks //= 2
+        kernel = self.kernel(layout.variant)
+        arguments = (jobs, 1, control.data.ptr, memory.data.ptr, layout.team_bytes, *values)
+        try:
+            kernel(
+                (blocks,), (block,), tuple(map(np.int64, arguments)), shared_mem=layout.fast_bytes
+            )
+            self._wait()
+        except (KeyboardInterrupt, SystemExit):
+            aside = xp.cuda.Stream(non_blocking=True)
+            control.set(np.array([jobs, 1], np.int64), stream=aside)
+            xp.cuda.get_current_stream().synchronize()
+            raise
+
+    def _wait(self) -> None:
+        """Poll, because a thread that is blocked in the driver does not hear Ctrl-C."""
+        stream, began = self.xp.cuda.get_current_stream(), time.perf_counter()
+        while not stream.done:
+            time.sleep(_POLL_SECONDS if time.perf_counter() - began > _SPIN_SECONDS else 0)
+
+    def _address(self, value: Any) -> int:
+        if not isinstance(value, np.ndarray):
+            return value if isinstance(value, int) else value.data.ptr
+        key = (id(value), self.index)
+        if key not in _uploads:
+            upload = self.xp.asarray(value)
+            self.xp.cuda.get_current_stream().synchronize()
+            _uploads.setdefault(key, upload)
+            weakref.finalize(value, _uploads.pop, key, None)
+        return _uploads[key].data.ptr
+
+    def _compare_with_cpu(self, launch: Launch, variant: Variant) -> None:
+        """Run the first few jobs on copies, here and on the CPU, and demand the same arrays."""
+        driver = self.xp.cuda.runtime.driverGetVersion()
+        key = f"checked {variant} {self.properties['uuid']!r} {driver}"
+        if cache.recall(key) is None:
+            jobs = int(_CHECKED_NANOSECONDS / max(launch.nanoseconds, 1)) + 1
+            few = dataclasses.replace(launch, jobs=min(launch.jobs, jobs, _CHECKED_JOBS))
+            on_cpu, on_device = self._copied(few, to_host), self._copied(few, self.xp.copy)
+            Cpu().run(on_cpu)
+            self._launch(self._lay_out(on_device), few.jobs)
+            wrote = False
+            for before, cpu, device in zip(
+                launch.values(), on_cpu.values(), on_device.values(), strict=True
+            ):
+                if isinstance(before, self.xp.ndarray) and launch.compares(before):
+                    wrote |= not np.array_equal(cpu, to_host(before))
+                    if not np.array_equal(cpu, to_host(device)):
+                        raise DeviceError(
+                            f"the {variant.name} kernel gives other results on {self.name} than on "
+                            'the CPU. Use device="cpu", and report the output of `gpusw check`'
+                        )
+            if not wrote:
+                return
+            cache.remember(key, b"")
+        _trusted.add((variant, self.index))
+
+    def _copied(self, launch: Launch, copy: Any) -> Launch:
+        groups = tuple(
+            group._make(copy(item) if isinstance(item, self.xp.ndarray) else item for item in group)
+            for group in launch.groups
+        )
+        return dataclasses.replace(launch, groups=groups)
+
+
+def block_size(variant: Variant) -> int:
+    return variant.width if variant.width > 1 else _TEAMS_PER_BLOCK
+
+
+@functools.cache
+def _properties(cupy: Any, index: int) -> dict[str, Any]:
+    return cupy.cuda.runtime.getDeviceProperties(index)
+
+
+@functools.cache
+def _load(cupy: Any, index: int, capability: tuple[int, int], variant: Variant) -> Any:
+    def build() -> bytes:
+        from gpusw.targets import cuda_compiler
+
+        code = cuda_compiler.ptx(variant, capability, block_size(variant))
+        name = re.findall(r"\.entry (\w+)", code)[0]
+        return name.encode() + b"\n" + cuda_compiler.cubin(code, capability)[0]
+
+    key = f"{variant} {capability} {cupy.cuda.runtime.runtimeGetVersion() // 1000}"
+    name, binary = cache.compiled(f"{variant.name} CUDA", key, build).split(b"\n", 1)
+    # CuPy loads machine code only from a file, and may read it again later.
+    folder = tempfile.mkdtemp(prefix="gpusw-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    (path := Path(folder, "kernel.cubin")).write_bytes(binary)
+    kernel = cupy.RawModule(path=str(path)).get_function(name.decode())
+    kernel.max_dynamic_shared_size_bytes = _properties(cupy, index)["sharedMemPerBlockOptin"] // 2
+    return kernel

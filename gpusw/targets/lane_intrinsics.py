@@ -1,0 +1,189 @@
+"""Words and longs as LLVM vectors, for Numba's CPU and CUDA compilers."""
+
+import functools
+import operator
+from types import ModuleType
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from gpusw.targets.intrinsics import FLAG, I1, I32, I64, INTEGER, NOTHING, POINTER, call, intrinsic
+
+_OPERATORS = {
+    "and": ir.IRBuilder.and_,
+    "or": ir.IRBuilder.or_,
+    "xor": ir.IRBuilder.xor,
+    "add": ir.IRBuilder.add,
+    "sub": ir.IRBuilder.sub,
+    "mul": ir.IRBuilder.mul,
+    "lshift": ir.IRBuilder.shl,
+    "rshift": ir.IRBuilder.ashr,
+}
+
+
+class LanesType(types.Type):
+    """A word or a long."""
+
+    def __init__(self, item: Any, lanes: int) -> None:
+        self.machine_type = ir.VectorType(item, lanes) if lanes > 1 else item
+        super().__init__(f"lanes_{lanes}_{item}")
+
+
+def _local_array(extending: ModuleType, item: LanesType) -> Any:
+    def local_array(context: Any, count: Any) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            with builder.goto_entry_block():
+                array = builder.alloca(ir.ArrayType(item.machine_type, count.literal_value))
+            return builder.gep(array, [I32(0), I32(0)])
+
+        return (types.CPointer(item)(count), lower) if isinstance(count, types.Literal) else None
+
+    return extending.intrinsic(prefer_literal=True)(local_array)
+
+
+def _spread(builder: Any, value: Any, kind: Any) -> Any:
+    if not isinstance(kind, ir.VectorType):
+        return builder.trunc(value, kind)
+    first = builder.insert_element(kind(ir.Undefined), builder.trunc(value, kind.element), I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(I32, kind.count)(None))
+
+
+def _multiply_wide(builder: Any, word: Any, factor: Any) -> tuple[Any, Any]:
+    factor = builder.and_(factor, I64(0xFFFFFFFF))
+    if word.type == I32:
+        product = builder.mul(builder.zext(word, I64), factor)
+        return builder.trunc(builder.lshr(product, I64(32)), I32), builder.trunc(product, I32)
+    # Vector units multiply only the even lanes, so take the even and the odd ones in turn.
+    lanes = word.type.count
+    pairs = ir.VectorType(I64, lanes // 2)
+    both, factor = builder.bitcast(word, pairs), _spread(builder, factor, pairs)
+    even, odd = (
+        builder.bitcast(builder.mul(half, factor), word.type)
+        for half in (builder.and_(both, pairs(0xFFFFFFFF)), builder.lshr(both, pairs(32)))
+    )
+    low_places = [lane + (lanes - 1) * (lane & 1) for lane in range(lanes)]
+    return (
+        builder.shuffle_vector(even, odd, word.type([place + 1 for place in low_places])),
+        builder.shuffle_vector(even, odd, word.type(low_places)),
+    )
+
+
+@functools.cache
+def _register_operators(extending: ModuleType) -> None:
+    @extending.register_model(LanesType)
+    class LanesModel(extending.models.PrimitiveModel):  # type: ignore[name-defined]
+        def __init__(self, manager: Any, lanes: LanesType) -> None:
+            super().__init__(manager, lanes, lanes.machine_type)
+
+    def binary(left: Any, right: Any) -> Any:
+        fits = isinstance(left, LanesType) and (right == left or isinstance(right, types.Integer))
+        return left if fits else None
+
+    def lower(generate: Any, context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        left, right = values
+        if isinstance(signature.args[1], types.Integer):
+            right = _spread(builder, right, left.type)
+        return generate(builder, left, right)
+
+    for name, instruction in _OPERATORS.items():
+        for function in (getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")):
+            extending.type_callable(function)(lambda context: binary)
+            for right in (LanesType, types.Integer):
+                extending.lower_builtin(function, LanesType, right)(
+                    lambda *given, generate=instruction: lower(generate, *given)
+                )
+    extending.type_callable(operator.invert)(
+        lambda context: lambda value: value if isinstance(value, LanesType) else None
+    )
+    extending.lower_builtin(operator.invert, LanesType)(
+        lambda context, builder, signature, values: builder.xor(values[0], values[0].type(-1))
+    )
+
+
+def _bits_of(builder: Any, flags: Any, lanes: int) -> Any:
+    return builder.zext(builder.bitcast(flags, ir.IntType(lanes)), I64)
+
+
+@functools.cache
+def lane_primitives(extending: ModuleType, lanes: int) -> dict[str, Any]:
+    _register_operators(extending)
+    return _word_primitives(extending, lanes) | _long_primitives(extending, lanes)
+
+
+def _long_primitives(extending: ModuleType, lanes: int) -> dict[str, Any]:
+    word, long = LanesType(I32, lanes), LanesType(I64, lanes)
+    kind, one = long.machine_type, lanes == 1
+    declare = functools.partial(intrinsic, extending)
+
+    def where(builder: Any, bits: Any, if_set: Any, if_clear: Any) -> Any:
+        flags = builder.trunc(bits, ir.IntType(lanes))
+        flags = flags if one else builder.bitcast(flags, ir.VectorType(I1, lanes))
+        return builder.select(flags, if_set, if_clear)
+
+    def gather(builder: Any, items: Any, indices: Any) -> Any:
+        if one:
+            return builder.load(builder.gep(items, [indices]))
+        found = kind(ir.Undefined)
+        for lane in map(I32, range(lanes)):
+            item = builder.load(builder.gep(items, [builder.extract_element(indices, lane)]))
+            found = builder.insert_element(found, item, lane)
+        return found
+
+    suffix = "i64" if one else f"v{lanes}i64"
+    return {
+        "local_longs": _local_array(extending, long),
+        "spread_long": declare(long, INTEGER)(lambda builder, value: _spread(builder, value, kind)),
+        "widen": declare(long, word)(lambda builder, value: builder.zext(value, kind)),
+        "narrow": declare(word, long)(lambda b, value: b.trunc(value, word.machine_type)),
+        "above": declare(INTEGER, long, long)(
+            lambda builder, a, b: _bits_of(builder, builder.icmp_signed(">", a, b), lanes)
+        ),
+        "where": declare(long, INTEGER, long, long)(where),
+        "gather": declare(long, POINTER, long)(gather),
+        "leading_zeros": declare(long, long)(
+            lambda builder, value: call(builder, f"llvm.ctlz.{suffix}", kind, value, I1(1))
+        ),
+    }
+
+
+def _word_primitives(extending: ModuleType, lanes: int) -> dict[str, Any]:
+    word = LanesType(I32, lanes)
+    kind, one = word.machine_type, lanes == 1
+    declare = functools.partial(intrinsic, extending)
+
+    def place(builder: Any, items: Any, index: Any) -> Any:
+        return builder.bitcast(builder.gep(items, [index]), kind.as_pointer())
+
+    def store_word(builder: Any, items: Any, index: Any, value: Any) -> None:
+        builder.store(value, place(builder, items, index), align=4)
+
+    def lane_bits(builder: Any, relation: str, value: Any) -> Any:
+        return _bits_of(builder, builder.icmp_signed(relation, value, kind(None)), lanes)
+
+    def lane_of(builder: Any, value: Any, lane: Any) -> Any:
+        return builder.zext(value if one else builder.extract_element(value, lane), I64)
+
+    def with_lane(builder: Any, value: Any, lane: Any, item: Any) -> Any:
+        item = builder.trunc(item, I32)
+        return item if one else builder.insert_element(value, item, lane)
+
+    return {
+        "local_words": _local_array(extending, word),
+        "spread": declare(word, INTEGER)(lambda builder, value: _spread(builder, value, kind)),
+        "lane_numbers": declare(word)(lambda builder: kind(0 if one else list(range(lanes)))),
+        "lane_of": declare(INTEGER, word, INTEGER)(lane_of),
+        "with_lane": declare(word, word, INTEGER, INTEGER)(with_lane),
+        "load_word": declare(word, POINTER, INTEGER)(
+            lambda builder, items, index: builder.load(place(builder, items, index), align=4)
+        ),
+        "store_word": declare(NOTHING, POINTER, INTEGER, word)(store_word),
+        "multiply_wide": declare(types.UniTuple(word, 2), word, INTEGER)(_multiply_wide),
+        "sign_fill": declare(word, word)(lambda builder, value: builder.ashr(value, kind(31))),
+        "sign_bits": declare(INTEGER, word)(lambda builder, value: lane_bits(builder, "<", value)),
+        "any_bit": declare(FLAG, word)(
+            lambda builder, value: builder.icmp_signed(
+                "!=", lane_bits(builder, "!=", value), I64(0)
+            )
+        ),
+    }

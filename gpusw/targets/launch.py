@@ -1,0 +1,94 @@
+"""A kernel launch, described without reference to a device."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+_ALIGNMENT = 64
+_NANOSECONDS_PER_TICKET = 5_000
+
+
+class Space(NamedTuple):
+    """An argument that stands for uninitialised memory of each team's own."""
+
+    dtype: DTypeLike
+    items: int
+    per: Literal["team", "thread", "lane"] = "team"
+
+    def size(self, width: int, lanes: int) -> int:
+        copies = {"team": 1, "thread": width, "lane": lanes}[self.per]
+        size = np.dtype(self.dtype).itemsize * self.items * copies
+        return -(-size // _ALIGNMENT) * _ALIGNMENT
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A function ``(team, job, *groups)``, and what is fixed when it is compiled."""
+
+    function: Callable[..., None]
+    constants: tuple[tuple[str, int], ...] = ()
+    #: One call does `LANES` jobs, one in each lane.
+    job_per_lane: bool = False
+
+
+@dataclass(frozen=True)
+class Launch:
+    """``jobs`` calls of a kernel.
+
+    Each group is a named tuple of integers, integer arrays and `Space` items. Arrays that the
+    kernel writes are the target's own. NumPy arrays that it only reads must never change.
+    """
+
+    kernel: Kernel
+    groups: tuple[Any, ...]
+    jobs: int
+    #: How many threads one job can keep busy.
+    parallelism: int
+    #: About how long one job takes one CPU core.
+    nanoseconds: float
+    #: Arrays whose contents may differ between devices, such as lists that a team appends to.
+    unordered: tuple[Any, ...] = ()
+
+    def compares(self, array: Any) -> bool:
+        return not any(array is other for other in self.unordered)
+
+    def values(self) -> list[Any]:
+        return [value for group in self.groups for value in group]
+
+    def jobs_per_ticket(self, lanes: int) -> int:
+        calls = max(1, int(_NANOSECONDS_PER_TICKET / max(self.nanoseconds, 1)))
+        step = lanes if self.kernel.job_per_lane else 1
+        return -(-calls // step) * step
+
+
+class Target(ABC):
+    """A device."""
+
+    #: ``"cpu"`` or ``"cuda:N"``.
+    name: str
+    #: NumPy or CuPy.
+    xp: ModuleType
+    #: About how many CPU cores it is worth. This only sizes batches.
+    cores: int
+
+    @abstractmethod
+    def run(self, launch: Launch) -> None:
+        """Do every job, and wait for them."""
+
+    @abstractmethod
+    def jobs_at_once(self, launch: Launch) -> int:
+        """The fewest jobs that are worth a launch."""
+
+    @abstractmethod
+    def batch_bytes(self) -> int:
+        """How much memory one batch of samples may take."""
+
+    def active(self) -> AbstractContextManager[Any]:
+        """The context in which `xp` works on this device."""
+        return nullcontext()
