@@ -46,7 +46,7 @@ class PottsForm:
 class ClusterForm:
     """A random-cluster model, and how to turn its clusters into the spins of ``n_sites`` sites.
 
-    If the graph has one more node than that, it is the ghost, whose cluster takes ``ghost_colour``.
+    Unless ``ghost_colour`` is -1, node 0 is a ghost whose cluster takes it, and the sites follow.
     Two-colour sites marked in ``flips`` take the opposite of their cluster's colour.
     """
 
@@ -54,12 +54,8 @@ class ClusterForm:
     q: float
     couplings: Floats  # -ln(1 - p): one number for all bonds, or one each
     n_sites: int
-    ghost_colour: int = 0
-    flips: NDArray[np.int8] | None = None
-
-    @property
-    def has_ghost(self) -> bool:
-        return self.graph.n_nodes > self.n_sites
+    ghost_colour: int = -1
+    flips: NDArray[np.bool_] | None = None
 
 
 def compact(values: Floats) -> Floats:

@@ -1,0 +1,12 @@
+"""The sampling methods. Each raises `Unsuited` for a model that it cannot serve."""
+
+from gpusw.methods.bond_heat_bath import BondHeatBath
+from gpusw.methods.elimination import Elimination
+from gpusw.methods.method import Method
+from gpusw.methods.spin_heat_bath import SpinHeatBath
+from gpusw.methods.swendsen_wang import SwendsenWang
+from gpusw.methods.tree import Tree
+
+METHODS: dict[str, type[Method]] = {
+    method.name: method for method in (SwendsenWang, BondHeatBath, SpinHeatBath, Tree, Elimination)
+}

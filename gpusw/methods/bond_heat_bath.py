@@ -1,0 +1,90 @@
+"""The single-bond heat bath for the random-cluster model (Propp and Wilson, 1996).
+
+A visit opens a bond with probability p if its ends are joined without it, and p / (p + q (1 - p))
+if not. For q >= 1 more open bonds can only help, so the chains from all closed and all open hold
+every other between them. For q < 1 they can only hinder, so each bound asks the other.
+"""
+
+import math
+from collections.abc import Hashable
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpusw.graphs.graph import Graph
+from gpusw.kernels.bond_sandwich import TOUCH_WORDS, Bonds, Work, bond_sandwich
+from gpusw.kernels.randomness import Chances, padded
+from gpusw.kernels.run import Rows, Run
+from gpusw.methods.method import Method, chances, opening_probability
+from gpusw.models.reductions import Problem
+from gpusw.targets.launch import Kernel, Launch, Space
+
+_KERNEL = Kernel(bond_sandwich, (("THRESHOLDS", 2),))
+#: A sweep is shuffled within windows of this many bonds: a team's slice must be scattered, and a
+#: full shuffle would miss the cache. The order is part of the method, and changes its samples.
+_WINDOW = 1 << 15
+#: With slices of this share of a window, few questions are left to one thread.
+_BONDS_PER_THREAD = 32
+
+
+class BondHeatBath(Method):
+    name = "bond-heat-bath"
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self.form = problem.bonds if problem.wants_bonds else problem.clusters
+        self.writes_bonds, self.flips = problem.wants_bonds, self.form.flips
+        graph = self.form.graph
+        self.sweep_nanoseconds = 30 + 22 * graph.n_edges + graph.n_nodes
+        self.first_guess = 2 + int(0.8 * math.log2(graph.n_edges + 2))
+
+    @property
+    def likeness(self) -> Hashable | None:
+        form = self.form
+        if form.graph is not self.problem.graph or form.couplings.ndim:
+            return None
+        return form.q, round(64 * math.exp(-form.couplings))
+
+    def launch(self, run: Run, rows: Rows, jobs: int) -> Launch:
+        parallelism = max(2, self.form.graph.n_edges // _BONDS_PER_THREAD)
+        groups = (run, rows, *self._tables)
+        return Launch(
+            _KERNEL, groups, jobs, parallelism, self.cost(run.forward_limit or run.sweeps)
+        )
+
+    @cached_property
+    def _tables(self) -> tuple[Bonds, Chances, Work]:
+        form, graph = self.form, self.form.graph
+        order, ends = graph.derived(_sweep_order)
+        couplings = form.couplings[order] if form.couplings.ndim else form.couplings
+        if_joined = opening_probability(couplings)
+        if_apart = if_joined / (if_joined + form.q * np.exp(-couplings))
+        colours = 0 if self.writes_bonds else int(form.q)
+        return (
+            Bonds(
+                graph.n_nodes, graph.n_edges, ends, order, form.q < 1, colours, form.ghost_colour
+            ),
+            chances(np.minimum(if_joined, if_apart), np.maximum(if_joined, if_apart)),
+            Work(
+                core=Space(np.int32, 1, "thread"),
+                touches=Space(np.int32, TOUCH_WORDS, "thread"),
+                lower=Space(np.int64, graph.n_nodes),
+                upper=Space(np.int64, graph.n_nodes),
+                kinds=Space(np.int32, 2 * padded(graph.n_edges)),
+                colours=Space(np.int32, padded(graph.n_nodes)),
+            ),
+        )
+
+
+def _sweep_order(graph: Graph) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """The bonds' numbers in the order of a sweep, and their ends."""
+    # A hash of our own, since NumPy does not promise the same shuffle in every version.
+    keys = np.arange(1, min(graph.n_edges, _WINDOW) + 1, dtype=np.uint64)
+    for _ in range(3):
+        keys *= np.uint64(0x9E3779B97F4A7C15)
+        keys ^= keys >> np.uint64(29)
+    shuffle = np.argsort(keys).astype(np.int32)
+    order = (np.arange(0, graph.n_edges, _WINDOW, dtype=np.int32)[:, None] + shuffle).ravel()
+    order = order[order < graph.n_edges]
+    return order, graph.edges[order]

@@ -1,0 +1,1 @@
+"""From a model to samples: the choice of method, the driver, and the result."""
