@@ -1,5 +1,13 @@
 """Exact samples from Ising, Potts and random-cluster models, on CPU and GPU."""
 
+from gpusw import theory
+from gpusw.analysis.estimates import Estimate, Estimates
+from gpusw.api.chains import coupling_times, log_z, swendsen_wang_step
+from gpusw.api.estimate import estimate
+from gpusw.api.monotone import monotone_cftp, monotone_paths
+from gpusw.api.sample import sample
+from gpusw.api.samples import Samples
+from gpusw.api.scan import scan
 from gpusw.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -9,9 +17,12 @@ from gpusw.errors import (
     NotCoalescedError,
     TooLargeError,
 )
+from gpusw.graphs.convert import as_graph
 from gpusw.graphs.graph import Graph
 from gpusw.graphs.lattices import complete_graph, cycle_graph, lattice, path_graph
+from gpusw.graphs.readers import read_graph, read_node_values
 from gpusw.models import Ising, Potts, RandomCluster
+from gpusw.sampling.choice import explain
 from gpusw.version import __version__
 
 __all__ = [
@@ -19,16 +30,32 @@ __all__ = [
     "ArgumentTypeError",
     "DeviceError",
     "Error",
+    "Estimate",
+    "Estimates",
     "Graph",
     "Ising",
     "MissingExtraError",
     "NotCoalescedError",
     "Potts",
     "RandomCluster",
+    "Samples",
     "TooLargeError",
     "__version__",
+    "as_graph",
     "complete_graph",
+    "coupling_times",
     "cycle_graph",
+    "estimate",
+    "explain",
     "lattice",
+    "log_z",
+    "monotone_cftp",
+    "monotone_paths",
     "path_graph",
+    "read_graph",
+    "read_node_values",
+    "sample",
+    "scan",
+    "swendsen_wang_step",
+    "theory",
 ]

@@ -1,0 +1,146 @@
+"""Coupling from the past for a user's own monotone chain."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from gpusw.arguments import require_memory, to_host, whole_number
+from gpusw.errors import ArgumentError, ArgumentTypeError
+from gpusw.kernels.randomness import MAX_SWEEPS
+from gpusw.kernels.run import Run
+from gpusw.kernels.uniforms import UNIFORM_BITS, Uniforms, draw_uniforms
+from gpusw.sampling.driver import Driver, Schedule, Units, not_coalesced
+from gpusw.sampling.sampler import sample_range
+from gpusw.sampling.seeds import key_for, seed_from
+from gpusw.targets.devices import target_for
+from gpusw.targets.launch import Kernel, Launch
+
+Update = Callable[[Any, Any], Any]
+
+_KERNEL = Kernel(draw_uniforms, job_per_lane=True)
+_MAX_UNIFORMS = 1 << 28
+_UNIFORMS_PER_LAUNCH, _ITEMS_PER_BATCH = 1 << 18, 1 << 20
+#: The third chain starts up to this many independent steps from the bottom or the top.
+_WARM_UP = 16
+
+
+def monotone_cftp(
+    update: Update,
+    bottom: Any,
+    top: Any,
+    n: int,
+    *,
+    rng: Any = None,
+    uniforms: int | None = None,
+    max_sweeps: int = 1 << 17,
+) -> Any:
+    """``n`` exact samples from the stationary law of a monotone chain.
+
+    Parameters
+    ----------
+    update
+        ``update(states, u)`` maps a batch of states, and a uniform in [0, 1) for each, to the next
+        states. It must keep the order of any two states that get the same ``u``. A third chain
+        spot-checks that promise.
+    bottom, top
+        The least and the greatest state. If they are CuPy arrays, the chain runs on their device.
+    uniforms
+        The number of uniforms for each step, if ``u`` is to have a second axis.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> def ladder(states, u):
+    ...     return np.clip(states + np.where(u < 0.5, -1, 1), 0, 4)
+    >>> monotone_cftp(ladder, 0, 4, 1000, rng=1).shape
+    (1000,)
+    """
+    n, seed = sample_range(n)[0], seed_from(rng)
+    max_sweeps = whole_number("max_sweeps", max_sweeps, 1, MAX_SWEEPS)
+    chain = _Chain(update, [bottom, top], uniforms)
+    xp, ends = chain.xp, chain.starts
+    require_memory(f"keeping {n:,} samples", n * ends[0].nbytes)
+    samples = xp.empty((n, *ends.shape[1:]), ends.dtype)
+
+    def attempt(units: Units, sweeps: int) -> Units:
+        nonlocal samples
+        count, turns = len(units), xp.asarray(units % _WARM_UP)
+        third = walker = ends[xp.asarray(units // _WARM_UP % 2)]
+        for turn, states in enumerate(
+            chain.run(key_for(seed, "third"), units, _WARM_UP, walker[None])
+        ):
+            third = xp.where((turns >= turn).reshape(-1, *[1] * (third.ndim - 1)), states[0], third)
+        states = xp.stack([*xp.repeat(ends[:, None], count, axis=1), third])
+        apart_for = xp.ones(count, np.int64)
+        for states in chain.run(key_for(seed), units, sweeps, states):  # noqa: B020
+            apart_for += (states[0] != states[1]).reshape(count, -1).any(axis=1)
+        met = (states[0] == states[1]).reshape(count, -1).all(axis=1)
+        if (states[2][met] != states[0][met]).any():
+            raise ArgumentError(
+                "update is not monotone, or bottom and top are not the extreme states: a third "
+                "chain did not end where those two met"
+            )
+        samples = samples.astype(np.result_type(samples.dtype, states.dtype), copy=False)
+        samples[xp.asarray(units)[met]] = states[0][met]
+        return to_host(apart_for * met)
+
+    size = ends[0].size + chain.per_step
+    driver = Driver(
+        attempt,
+        lambda sweeps: max(30 * size * (sweeps + _WARM_UP), 5e8 * size / _ITEMS_PER_BATCH),
+        max(1, 256 // size),
+        Schedule(8),
+        max_sweeps,
+        lambda unit: not_coalesced(f"sample {unit}", max_sweeps, seed, ""),
+    )
+    with chain.target.active():
+        driver.run(0, n, lambda done: None)
+    return samples
+
+
+def monotone_paths(
+    update: Update, starts: Any, sweeps: int, *, rng: Any = None, uniforms: int | None = None
+) -> Any:
+    """The chains from each of ``starts``, from ``sweeps`` steps back to time 0.
+
+    They use the uniforms of `monotone_cftp`'s first sample. The shape is (sweeps + 1, starts, ...).
+    """
+    chain = _Chain(update, list(starts), uniforms)
+    sweeps = whole_number("sweeps", sweeps, 1, MAX_SWEEPS)
+    first = chain.starts[:, None]
+    with chain.target.active():
+        later = chain.run(key_for(seed_from(rng)), np.zeros(1, np.int64), sweeps, first)
+        return chain.xp.stack([first, *later])[:, :, 0]
+
+
+class _Chain:
+    def __init__(self, update: Update, starts: list[Any], uniforms: int | None) -> None:
+        if not callable(update):
+            raise ArgumentTypeError("update must be a function of (states, u)")
+        on_device = [state for state in starts if hasattr(state, "__cuda_array_interface__")]
+        self.target = target_for(f"cuda:{on_device[0].device.id}" if on_device else "cpu", 1)
+        self.update, self.xp = update, self.target.xp
+        if len({np.shape(state) for state in starts}) != 1:
+            raise ArgumentError("the starting states must have one shape")
+        self.starts = self.xp.stack([self.xp.asarray(state) for state in starts])
+        self.is_flat = uniforms is None
+        self.per_step = whole_number("uniforms", 1 if self.is_flat else uniforms, 1, _MAX_UNIFORMS)
+
+    def run(self, key: int, units: Units, sweeps: int, states: Any) -> Iterator[Any]:
+        """The states after each step; their shape is (chains, units, ...)."""
+        xp, shape = self.xp, states.shape
+        steps_at_once = max(1, _UNIFORMS_PER_LAUNCH // (len(units) * self.per_step))
+        for age in range(sweeps, 0, -steps_at_once):
+            drawn = xp.zeros((min(steps_at_once, age), len(units), self.per_step), np.int64)
+            groups = (Run(key, units, age, units), Uniforms(len(drawn), self.per_step, drawn))
+            self.target.run(Launch(_KERNEL, groups, len(units), 1, 3 * drawn.size / len(units)))
+            for u in drawn * 2.0**-UNIFORM_BITS:
+                # Both arguments are copies, so the update can spoil nothing by writing to them.
+                batch = states.reshape(-1, *shape[2:]).copy()
+                shared = xp.concatenate([u[:, 0] if self.is_flat else u] * shape[0])
+                after = self.update(batch, shared)
+                if getattr(after, "shape", None) != batch.shape:
+                    raise ArgumentError(f"update must return an array of shape {batch.shape}")
+                states = after.reshape(shape).copy()
+                yield states

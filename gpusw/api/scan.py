@@ -1,0 +1,181 @@
+"""`scan`: estimates over temperatures and sizes."""
+
+import dataclasses
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from gpusw.analysis.estimates import Estimates
+from gpusw.analysis.observables import Wanted, resolve
+from gpusw.analysis.spectrum import Spectrum
+from gpusw.analysis.streaming import Recipe
+from gpusw.api.chains import log_z
+from gpusw.api.estimate import checked_size, run_recipe
+from gpusw.errors import ArgumentError, TooLargeError
+from gpusw.methods import Elimination
+from gpusw.models import Model, RandomCluster, SpinModel
+from gpusw.sampling.choice import options
+from gpusw.sampling.progress import Progress, reporting
+from gpusw.sampling.sampler import COMPONENTS, Request
+from gpusw.sampling.seeds import seed_from
+from gpusw.targets.devices import target_for
+
+if TYPE_CHECKING:
+    from gpusw.analysis.scan_table import ScanTable
+
+T = TypeVar("T")
+MAX_POINTS = 100_000
+#: On a GPU, points of up to this many sites in all run several at a time.
+_SMALL_POINT_SITES, _POINTS_AT_ONCE = 1 << 23, 8
+_BRIDGE_SAMPLES = 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class Point:
+    """One row of a scan."""
+
+    model: Model
+    #: Its beta, or a random-cluster model's p.
+    value: float
+    #: Its randomness, which does not depend on the scan's other sizes and temperatures.
+    purpose: tuple[object, ...]
+
+    def at_value(self) -> Model:
+        return _at(self.model, self.value)
+
+
+def scan(
+    model: Model | Sequence[Model],
+    beta: Iterable[float | str] | None = None,
+    n: int | None = None,
+    *,
+    p: Iterable[float | str] | None = None,
+    error: float | None = None,
+    observables: Wanted = None,
+    rng: Any = None,
+    method: str = "auto",
+    device: str = "auto",
+    threads: int | None = None,
+    max_sweeps: int | None = None,
+    components: str = COMPONENTS[0],
+    progress: Progress = None,
+    client: Any = None,
+) -> "ScanTable":
+    """`estimate` at each temperature, for one model or for a list of them, such as several sizes.
+
+    Every point has independent randomness. A `RandomCluster` takes ``p`` in place of ``beta``.
+    ``progress`` counts points. The other parameters are those of `estimate`.
+
+    Returns
+    -------
+    ScanTable
+        A pandas table with one row for each point, and for each observable a column and a
+        ``_error`` column. It has the methods ``reweight``, ``binder_crossings`` and ``log_z``.
+    """
+    models: list[Any] = list(model) if isinstance(model, list | tuple) else [model]
+    points, seed, size = _points(models, beta, p), seed_from(rng), checked_size(n, error)
+    recipes = {
+        each: Recipe(resolve(each, observables), size, spectrum=isinstance(each, SpinModel))
+        for each in models
+    }
+
+    def run(point: Point, error: float | None = error) -> tuple[Estimates, Spectrum | None]:
+        how = (method, device, threads, max_sweeps, components, point.purpose)
+        request, recipe = Request(point.at_value(), seed, *how), recipes[point.model]
+        if n is None and error is None:
+            recipe = dataclasses.replace(recipe, n=_BRIDGE_SAMPLES)
+        return run_recipe(request, recipe, error, client, lambda done, total: None)
+
+    is_small = size * max(each.graph.n_nodes for each in models) <= _SMALL_POINT_SITES
+    share = client is None and error is None and is_small
+    results = []
+    with reporting(progress, "scanning") as report:
+        report(0, len(points))
+        for result in _each(run, points, target_for(device).xp if share else np):
+            results.append(result)
+            report(len(results), len(points))
+    return _table(points, results, lambda point: run(point, None)[1])
+
+
+def _at(model: Model, value: Any) -> Model:
+    return model.with_p(value) if isinstance(model, RandomCluster) else model.with_beta(value)
+
+
+def _points(models: list[Model], beta: Any, p: Any) -> list[Point]:
+    kinds = {options(model).problem.wants_bonds for model in models}
+    if len(kinds) != 1:
+        raise ArgumentError("a scan takes either spin models or random-cluster models")
+    name, values, other = ("p", p, beta) if True in kinds else ("beta", beta, p)
+    if other is not None or isinstance(values, str) or not isinstance(values, Iterable):
+        raise ArgumentError(f"give this scan's points as {name}=[...]")
+    if not (values := list(values)):
+        raise ArgumentError(f"{name} is empty")
+    if len(values) * len(models) > MAX_POINTS:
+        raise TooLargeError(f"a scan takes at most {MAX_POINTS:,} points")
+    points, seen = [], Counter[tuple[int, str]]()
+    for model in models:
+        for given in values:
+            value = float(getattr(_at(model, given), name))
+            place = (model.graph.n_nodes, value.hex())
+            points.append(Point(model, value, ("scan", *place, seen[place])))
+            seen[place] += 1
+    return points
+
+
+def _each(run: Callable[[Point], T], points: list[Point], xp: Any) -> Iterator[T]:
+    """In turn on the CPU; on a GPU, several at a time, each on a stream of its own."""
+    if xp is np:
+        yield from map(run, points)
+        return
+
+    def on_own_stream(point: Point) -> T:
+        with xp.cuda.Stream.ptds:
+            return run(point)
+
+    pool = ThreadPoolExecutor(_POINTS_AT_ONCE)
+    try:
+        yield from pool.map(on_own_stream, points)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _table(
+    points: list[Point],
+    results: list[tuple[Estimates, Spectrum | None]],
+    spectrum_at: Callable[[Point], Any],
+) -> "ScanTable":
+    from gpusw.analysis.scan_table import ScanTable, Series
+
+    def bridge(model: Model, place: int, beta: float) -> Spectrum:
+        return spectrum_at(Point(model, beta, ("bridge", place, float(beta).hex())))
+
+    rows, series, labels = [], dict[Model, Series](), dict[Model, str]()
+    for point, (estimates, spectrum) in zip(points, results, strict=True):
+        model, graph = point.model, point.model.graph
+        if model not in labels:
+            label = "x".join(map(str, graph.geometry.sides if graph.geometry else graph.shape))
+            labels[model] = f"{label} ({len(labels) + 1})" if label in labels.values() else label
+        name = "p" if isinstance(model, RandomCluster) else "beta"
+        row: dict[str, Any] = {"graph": labels[model], "sites": graph.n_nodes, name: point.value}
+        for observable, estimate in estimates.items():
+            row |= {observable: estimate.value, f"{observable}_error": estimate.error}
+        how = ("n", "steps", "method", "device", "seed")
+        rows.append(row | {key: getattr(estimates, key) for key in how})
+        if isinstance(model, SpinModel) and spectrum is not None:
+            sample_at = functools.partial(bridge, model, len(labels))
+            new = Series(labels[model], model, sample_at, functools.partial(_exact_log_z, model))
+            series.setdefault(model, new).points.append((point.value, spectrum))
+    table = ScanTable(rows)
+    table.series = list(series.values())
+    return table
+
+
+def _exact_log_z(model: SpinModel, beta: float) -> float | None:
+    if not options(model.with_beta(1)).has_quick_tables():
+        return None
+    at_beta = model.with_beta(beta)
+    return log_z(at_beta) if Elimination.name in options(at_beta).serving() else None

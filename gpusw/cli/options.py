@@ -1,0 +1,182 @@
+"""Options that several commands share, and the models that they describe."""
+
+import argparse
+import logging
+from pathlib import Path
+from typing import Any
+
+from gpusw.errors import ArgumentError
+from gpusw.graphs import readers
+from gpusw.graphs.graph import Graph
+from gpusw.graphs.lattices import KINDS, complete_graph, lattice
+from gpusw.methods import METHODS
+from gpusw.models import Ising, Model, Potts, RandomCluster
+from gpusw.sampling.sampler import COMPONENTS
+
+log = logging.getLogger("gpusw")
+#: Options, and the only models or sources of a graph that take them.
+_ONLY_FOR = {
+    "kind": ("lattice",), "boundary": ("lattice",),
+    "format": ("graph",), "weight": ("graph",), "symmetrise": ("graph",),
+    "values": ("ising",), "diagonal": ("ising",), "q": ("potts", "random-cluster"),
+    "beta": ("ising", "potts"), "coupling": ("ising", "potts"), "field": ("ising", "potts"),
+    "clamp": ("ising", "potts"), "p": ("random-cluster",),
+}  # fmt: skip
+
+
+def add_model_options(parser: argparse.ArgumentParser, temperature: str) -> None:
+    graph = parser.add_argument_group("graph")
+    source = graph.add_mutually_exclusive_group(required=True)
+    source.add_argument("--lattice", action="append", metavar="64x64", help="the sides")
+    source.add_argument("--graph", action="append", metavar="FILE", help="an edge list or matrix")
+    source.add_argument("--complete", action="append", type=int, metavar="N", help="its nodes")
+    graph.add_argument("--kind", choices=KINDS)
+    graph.add_argument("--boundary", help="periodic (default), free or fixed; or one each: a,b")
+    graph.add_argument("--format", choices=readers.FORMATS, help="of the graph file")
+    graph.add_argument("--weight", metavar="NAME", help="the column or attribute of the weights")
+    graph.add_argument("--symmetrise", metavar="RULE", help="how unequal u v and v u combine")
+    model = parser.add_argument_group("model")
+    model.add_argument("--model", choices=("ising", "potts", "random-cluster"), default="ising")
+    model.add_argument("--beta", help=f"inverse temperature: {temperature}")
+    model.add_argument("-p", "--p", help="for random-cluster, the bond probability; as --beta")
+    model.add_argument("-q", "--q", type=float, help="the number of colours, or the cluster weight")
+    model.add_argument("--coupling", type=float, help="J (default 1); positive favours agreement")
+    model.add_argument("--field", metavar="H|FILE", help="a number; q of them, a,b,c; or a file")
+    model.add_argument("--clamp", action="append", metavar="LABEL=VALUE|FILE")
+    model.add_argument("--values", metavar="0,1", help="Ising values, if not -1 and 1")
+    model.add_argument("--diagonal", choices=("ignore", "field"), help="with values 0,1")
+
+
+def add_run_options(parser: argparse.ArgumentParser, method: str = "auto") -> Any:
+    run = parser.add_argument_group("run")
+    run.add_argument("--seed", type=int, help="default: a fresh one, which is printed")
+    run.add_argument("--method", choices=("auto", *METHODS), default=method)
+    run.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    run.add_argument("--threads", type=int, help="CPU threads (default: all)")
+    run.add_argument("--max-sweeps", type=count, help="how far back a sample may start")
+    run.add_argument("--json", action="store_true", help="print one JSON object")
+    run.add_argument("--plot", metavar="FILE", help="draw a picture: .png, .pdf or .svg")
+    return run
+
+
+def add_estimate_options(run: Any) -> None:
+    size = run.add_mutually_exclusive_group()
+    size.add_argument("-n", "--samples", dest="n", type=count, help="default: 1000")
+    size.add_argument("--error", type=float, help="standard error wanted on the first observable")
+    run.add_argument("--observables", metavar="A,B", type=lambda text: text.split(","))
+    run.add_argument("--components", choices=COMPONENTS, default=COMPONENTS[0])
+    run.add_argument("--quiet", action="store_true", help="show no progress")
+
+
+def count(text: str) -> int:
+    """A whole number, which may be written like 1e6."""
+    if not float(text).is_integer():
+        raise ValueError(text)
+    return int(text) if text.isdigit() else int(float(text))
+
+
+def run_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
+    names = ("method", "device", "threads", "max_sweeps", "components")
+    keywords = {name: getattr(arguments, name) for name in names if name in arguments}
+    if "quiet" in arguments:
+        keywords["progress"] = not arguments.quiet
+    return keywords | {"rng": arguments.seed}
+
+
+def size_of(arguments: argparse.Namespace) -> int | None:
+    return 1000 if arguments.n is None and arguments.error is None else arguments.n
+
+
+def check_outputs(*paths: str | None) -> None:
+    """Before a long run, not after it."""
+    for path in filter(None, paths):
+        if not Path(path).parent.is_dir():
+            raise ArgumentError(f"cannot write {path}: there is no folder {Path(path).parent}")
+
+
+def temperature_text(arguments: argparse.Namespace) -> str:
+    name = "p" if arguments.model == "random-cluster" else "beta"
+    if getattr(arguments, name) is None:
+        raise ArgumentError(f"--model {arguments.model} needs --{name}")
+    return getattr(arguments, name)
+
+
+def number_or_word(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text.strip().lower()
+
+
+def one_model(arguments: argparse.Namespace) -> Model:
+    first, *others = models(arguments, number_or_word(temperature_text(arguments)))
+    if others:
+        raise ArgumentError("this command takes one graph; gpusw scan takes several")
+    return first
+
+
+def models(arguments: argparse.Namespace, temperature: float | str) -> list[Model]:
+    source = next(name for name in ("lattice", "graph", "complete") if getattr(arguments, name))
+    for option, takers in _ONLY_FOR.items():
+        if getattr(arguments, option) is not None and not {source, arguments.model} & set(takers):
+            wanted = (
+                f"--{takers[0]}" if takers[0] in arguments else f"--model {' or '.join(takers)}"
+            )
+            raise ArgumentError(f"--{option} needs {wanted}")
+    if arguments.model != "ising" and arguments.q is None:
+        raise ArgumentError(f"--model {arguments.model} needs -q")
+    graphs = (_graph(arguments, source, given) for given in getattr(arguments, source))
+    return [_model(arguments, graph, temperature) for graph in graphs]
+
+
+def _graph(arguments: argparse.Namespace, source: str, given: Any) -> Graph:
+    if source == "complete":
+        return complete_graph(given)
+    if source == "graph":
+        keywords = {name: getattr(arguments, name) for name in ("format", "weight", "symmetrise")}
+        graph = readers.read_graph(given, **keywords)
+        log.info("%s", readers.describe(graph))
+        return graph
+    sides = given.lower().replace("×", "x").split("x")
+    if not all(side.strip().isdecimal() for side in sides):
+        raise ArgumentError(f"--lattice takes sides such as 64x64, not {given!r}")
+    boundary = (arguments.boundary or "periodic").split(",")
+    return lattice(
+        [int(side) for side in sides],
+        kind=arguments.kind or KINDS[0],
+        boundary=boundary if len(boundary) > 1 else boundary[0],
+    )
+
+
+def _model(arguments: argparse.Namespace, graph: Graph, temperature: float | str) -> Model:
+    q = arguments.q
+    if arguments.model == "random-cluster":
+        return RandomCluster(graph, q, temperature)
+    keywords: dict[str, Any] = {"clamp": _clamps(graph, arguments.clamp or [])}
+    if arguments.coupling is not None:
+        keywords["coupling"] = arguments.coupling
+    if arguments.field is not None:
+        numbers = [number_or_word(part) for part in arguments.field.split(",")]
+        if any(isinstance(number, str) for number in numbers):
+            keywords["field"] = readers.read_node_values(arguments.field, graph)
+        else:
+            keywords["field"] = numbers if len(numbers) > 1 else numbers[0]
+    if arguments.model == "potts":
+        return Potts(graph, int(q) if q.is_integer() else q, temperature, **keywords)
+    if arguments.values is not None:
+        keywords["values"] = tuple(map(number_or_word, arguments.values.split(",")))
+    return Ising(graph, temperature, diagonal=arguments.diagonal, **keywords)
+
+
+def _clamps(graph: Graph, given: list[str]) -> dict[Any, Any]:
+    clamps: dict[Any, Any] = {}
+    for text in given:
+        label, is_pair, value = text.rpartition("=")
+        if is_pair and not Path(text).exists():
+            found = {readers.find_label(graph, label): number_or_word(value)}
+        else:
+            found = readers.read_node_values(text, graph, partial=True)
+        for node, held in found.items():
+            if clamps.setdefault(node, held) != held:
+                raise ArgumentError(f"node {node!r} is clamped to two different values")
+    return clamps

@@ -1,0 +1,1 @@
+"""Stored runs, and runs shared out over a Dask cluster."""
