@@ -1,0 +1,1 @@
+"""Exact answers, computed without importing anything from gpusw."""
