@@ -21,6 +21,25 @@ class DeviceError(Error):
     """A device is absent, failed, or disagreed with the CPU."""
 
 
+class StoreError(ArgumentError):
+    """What is at a path is damaged, in use, too new, another run's, or not gpusw's at all."""
+
+
+class WriteError(Error, OSError):
+    """A file could not be written. What was there before is unchanged."""
+
+    def __str__(self) -> str:
+        return f"cannot write {self.filename}: {self.strerror}"
+
+
+class ClusterError(Error):
+    """A Dask cluster could not be reached, or could not finish the work."""
+
+
+class ImmutableError(Error, AttributeError):
+    """A model cannot be changed once it is made."""
+
+
 class MissingExtraError(Error, ImportError):
     """An optional dependency is not installed."""
 

@@ -11,9 +11,10 @@ from gpusw.errors import ArgumentError
 from gpusw.graphs.convert import graph_and_diagonal
 from gpusw.models.critical import critical_coupling
 from gpusw.models.forms import Floats, compact, per_bond
+from gpusw.models.immutable import Immutable
 
 
-class RandomCluster:
+class RandomCluster(Immutable):
     """The random-cluster model, with weight q^clusters p^open (1 - p)^closed.
 
     Parameters
@@ -27,6 +28,8 @@ class RandomCluster:
     p
         A probability, one per bond, or ``"critical"``.
     """
+
+    _HOW_TO_VARY = "use with_p, or make a new model"
 
     def __init__(self, graph: Any, q: float, p: ArrayLike | str) -> None:
         self.graph = graph_and_diagonal(graph)[0]
@@ -45,6 +48,7 @@ class RandomCluster:
         with np.errstate(divide="ignore", invalid="ignore"):
             #: -ln(1 - p) for all bonds, or for each.
             self.couplings = compact(np.where(weights == 0, 0, -np.log1p(-self.p) * weights))
+        self._seal()
 
     def with_p(self, p: ArrayLike | str) -> Self:
         """The same model at another bond probability."""

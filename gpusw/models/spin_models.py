@@ -1,8 +1,8 @@
 """The Ising and Potts models."""
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
@@ -14,13 +14,14 @@ from gpusw.graphs.convert import bqm_terms, graph_and_diagonal, is_bqm
 from gpusw.graphs.graph import Graph
 from gpusw.models.critical import critical_coupling
 from gpusw.models.forms import Floats, PottsForm, compact, per_bond
+from gpusw.models.immutable import Immutable
 
 MAX_COLOURS = 1 << 15
 _MAX_LOG_WEIGHT = 1e100
 _STATES_PER_PASS = 1 << 22
 
 
-class SpinModel(ABC):
+class SpinModel(Immutable, ABC):
     """What `Ising` and `Potts` share. A model is immutable; see `with_beta`.
 
     Attributes
@@ -31,9 +32,9 @@ class SpinModel(ABC):
         J for each bond: ``coupling`` times the graph's weights.
     field
         One value per node (Ising) or per node and colour (Potts).
-    clamp
-        A mapping from labels to values.
     """
+
+    _HOW_TO_VARY = "use with_beta, or make a new model"
 
     q: int
     field: Floats
@@ -49,19 +50,25 @@ class SpinModel(ABC):
         self.couplings: Floats = np.broadcast_to(self._couplings, graph.n_edges)
         if clamp is not None and not hasattr(clamp, "items"):
             raise ArgumentTypeError("clamp must be a mapping from labels to values")
-        self.clamp: dict[Hashable, int] = {}
+        self._clamp: dict[Hashable, int] = {}
         self._clamped_colours: dict[int, int] = {}
         for label, value in {} if clamp is None else clamp.items():
             node = graph.index(label)
             colour = int(self.colours(value, f"the clamp on {label!r}"))
             if self._clamped_colours.setdefault(node, colour) != colour:
                 raise ArgumentError(f"node {label!r} is clamped to two different values")
-            self.clamp[graph.labels[node]] = int(self.palette[colour])
+            self._clamp[graph.labels[node]] = int(self.palette[colour])
+
+    @property
+    def clamp(self) -> Mapping[Hashable, int]:
+        """The value at which each clamped label is held."""
+        return MappingProxyType(self._clamp)
 
     def with_beta(self, beta: float | str) -> Self:
         """The same model at another inverse temperature."""
-        other = copy.copy(self)
+        other = self._unsealed_copy()
         other._set_beta(beta)
+        other._seal()
         return other
 
     def energy(self, x: ArrayLike) -> Floats:
@@ -106,7 +113,7 @@ class SpinModel(ABC):
         fields, offset = self._colour_fields()
         form = PottsForm(
             self.graph, self.q, self._agreement_gain * self._couplings, fields,
-            self._clamped_colours,
+            dict(self._clamped_colours),
         )  # fmt: skip
         return form, offset
 
@@ -217,6 +224,7 @@ class Ising(SpinModel):
             self._given_field(field) + own_field + self._loop_field(loops, diagonal), graph.n_nodes
         )
         self._set_beta(beta)
+        self._seal()
 
     @property
     def _value_names(self) -> str:
@@ -295,6 +303,7 @@ class Potts(SpinModel):
         super().__init__(graph_and_diagonal(graph)[0], coupling, clamp)
         self.field = np.broadcast_to(self._given_field(field), (self.graph.n_nodes, self.q))
         self._set_beta(beta)
+        self._seal()
 
     @property
     def _value_names(self) -> str:
