@@ -6,16 +6,20 @@ from gpusw.api.chains import coupling_times, log_z, swendsen_wang_step
 from gpusw.api.estimate import estimate
 from gpusw.api.monotone import monotone_cftp, monotone_paths
 from gpusw.api.sample import sample
-from gpusw.api.samples import Samples
+from gpusw.api.samples import Samples, load
 from gpusw.api.scan import scan
 from gpusw.errors import (
     ArgumentError,
     ArgumentTypeError,
+    ClusterError,
     DeviceError,
     Error,
+    ImmutableError,
     MissingExtraError,
     NotCoalescedError,
+    StoreError,
     TooLargeError,
+    WriteError,
 )
 from gpusw.graphs.convert import as_graph
 from gpusw.graphs.graph import Graph
@@ -28,18 +32,22 @@ from gpusw.version import __version__
 __all__ = [
     "ArgumentError",
     "ArgumentTypeError",
+    "ClusterError",
     "DeviceError",
     "Error",
     "Estimate",
     "Estimates",
     "Graph",
+    "ImmutableError",
     "Ising",
     "MissingExtraError",
     "NotCoalescedError",
     "Potts",
     "RandomCluster",
     "Samples",
+    "StoreError",
     "TooLargeError",
+    "WriteError",
     "__version__",
     "as_graph",
     "complete_graph",
@@ -48,6 +56,7 @@ __all__ = [
     "estimate",
     "explain",
     "lattice",
+    "load",
     "log_z",
     "monotone_cftp",
     "monotone_paths",

@@ -1,9 +1,17 @@
 """`sample`: the main job."""
 
+import dataclasses
 from typing import Any
 
 from gpusw.api.samples import Samples
+from gpusw.errors import ArgumentError
+from gpusw.files import FilePath, as_path
 from gpusw.models import Model
+from gpusw.runs.pieces import Drawing
+from gpusw.runs.record import Record
+from gpusw.runs.recording import record_run
+from gpusw.runs.shards import check_client
+from gpusw.sampling.choice import options
 from gpusw.sampling.drawing import draw_arrays
 from gpusw.sampling.progress import Progress, reporting
 from gpusw.sampling.sampler import COMPONENTS, Request, Sampler, sample_range
@@ -24,6 +32,8 @@ def sample(
     bonds: bool = False,
     components: str = COMPONENTS[0],
     progress: Progress = None,
+    out: FilePath | None = None,
+    client: Any = None,
 ) -> Samples:
     """Draw ``n`` exact, independent samples.
 
@@ -50,6 +60,12 @@ def sample(
         How ``swendsen-wang`` labels clusters: ``"label-propagation"`` or ``"cugraph"``.
     progress
         True for a bar on standard error, or a function of (done, total).
+    out
+        A ``.zarr`` store, or a ``.npz``, ``.npy`` or ``.csv`` file, to which the samples stream.
+        If the same run is there already, it is resumed or extended; its seed and method serve
+        where none is given. Anything else at that path is an error, and is left as it is.
+    client
+        A ``dask.distributed.Client``, whose workers draw the samples. The result is the same.
 
     Raises
     ------
@@ -63,13 +79,38 @@ def sample(
     (10, 16, 16)
     """
     n, start = sample_range(n, start)
-    request = Request(model, seed_from(rng), method, device, threads, max_sweeps, components)
-    sampler = Sampler(request)
+    seed = seed_from(rng)
+    check_client(client)
+    has_bonds = bool(bonds) or options(model).problem.wants_bonds
+    if on_device and (out is not None or client is not None):
+        raise ArgumentError("on_device cannot be combined with out or client")
+
     with reporting(progress) as report:
+
+        def plan(stored: Record | None) -> Drawing:
+            request = Request(
+                model,
+                stored.seed if stored and rng is None else seed,
+                stored.method if stored and method == "auto" else method,
+                device, threads, max_sweeps, components,
+            )  # fmt: skip
+            if client is None:
+                Sampler(request)  # a device that is absent is refused before anything is written
+            record = Record(model, request.seed, request.method, start, has_bonds)
+            return Drawing(request, record, client, lambda row: report(min(row, n), n))
+
         report(0, n)
-        arrays = draw_arrays(
-            sampler, start, n, bonds=bonds, on_device=on_device, report=lambda done: report(done, n)
-        )
-    spins = arrays["spins"].reshape(n, *model.graph.shape) if "spins" in arrays else None
-    how = (request.seed, request.method, sampler.target.name, start)
-    return Samples(model, spins, arrays.get("bonds"), *how)
+        if out is not None:
+            record, stored = record_run(as_path(out), model, plan, n)
+            return Samples.of(dataclasses.replace(record, model=model), stored)
+        drawing = plan(None)
+        if client is not None:
+            arrays, used = drawing.gathered(0, n)
+        else:
+            sampler = Sampler(drawing.request)
+            keywords: dict[str, Any] = {"bonds": bonds, "on_device": on_device}
+            arrays = draw_arrays(sampler, start, n, report=drawing.report, **keywords)
+            used = sampler.target.name
+    if "spins" in arrays:
+        arrays["spins"] = arrays["spins"].reshape(n, *model.graph.shape)
+    return Samples.of(drawing.record.drawn_on(used), arrays)

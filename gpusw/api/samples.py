@@ -1,18 +1,28 @@
-"""`Samples`, which `sample` returns."""
+"""`Samples`, which `sample` returns, and saving and loading them."""
 
-from dataclasses import dataclass
+import math
+import warnings
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from gpusw.analysis.batch import Batch
 from gpusw.analysis.estimates import Estimate, Estimates
-from gpusw.analysis.observables import OF_BONDS, Function, Wanted, resolve
+from gpusw.analysis.observables import OF_BONDS, Function, Observable, Wanted, resolve
 from gpusw.analysis.tally import Tally
-from gpusw.arguments import to_host
-from gpusw.errors import ArgumentError
-from gpusw.models import Ising, Model
+from gpusw.arguments import require_memory, to_host
+from gpusw.errors import ArgumentError, ArgumentTypeError, NotCoalescedError, StoreError
+from gpusw.files import FilePath, as_path, check_writable, is_vacant, replacing
+from gpusw.models import Ising, Model, RandomCluster
+from gpusw.runs import csv_samples, sample_files
+from gpusw.runs.model_records import difference, to_parts
+from gpusw.runs.record import Arrays, Record, length, size_in_bytes
+from gpusw.runs.spool import Spool
+from gpusw.runs.store import Store, StoredRows
 from gpusw.targets.devices import target_for
+from gpusw.version import __version__
 
 _BOND_COLUMNS = {column for it in OF_BONDS.values() for column in it.columns}
 _BATCH_BYTES = 1 << 26
@@ -22,26 +32,55 @@ _BATCH_BYTES = 1 << 26
 class Samples:
     """Exact, independent samples, and what is needed to draw them again.
 
+    A large stored run stays on disk until ``spins`` or ``bonds`` is asked for. `estimate`, `save`
+    and slices such as ``samples[:100]`` read only a little of it at a time.
+
     Attributes
     ----------
-    spins
-        Shape (n, *lattice shape) or (n, n_nodes); None for a `RandomCluster`.
-    bonds
-        Shape (n, n_edges), 1 where a bond of ``graph.edges`` is open; or None.
+    model, seed, method, device
+        None where they are not known: a ``.npy`` or ``.csv`` file does not hold them.
     start
         The number of the first sample.
+    release
+        The release of gpusw that drew them.
     """
 
-    model: Model
-    spins: Any
-    bonds: Any
-    seed: int
-    method: str
-    device: str
+    model: Any
+    _arrays: dict[str, Any]
+    seed: Any = None
+    method: Any = None
+    device: Any = None
     start: int = 0
+    release: str | None = None
+    #: The columns of a CSV file that was loaded without a model.
+    _names: list[Hashable] | None = None
+
+    @classmethod
+    def of(cls, record: Record, arrays: Arrays) -> "Samples":
+        how = (record.seed, record.method, record.device, record.start, record.release)
+        is_small = sum(map(size_in_bytes, arrays.values())) <= _BATCH_BYTES
+        kept = {name: rows[:] if is_small else rows for name, rows in arrays.items()}
+        return cls(record.model, kept, *how)
+
+    @property
+    def spins(self) -> Any:
+        """Shape (n, *lattice shape) or (n, n_nodes); None for a `RandomCluster`."""
+        return self._in_memory("spins")
+
+    @property
+    def bonds(self) -> Any:
+        """Shape (n, n_edges), 1 where a bond of ``graph.edges`` is open; or None."""
+        return self._in_memory("bonds")
 
     def __len__(self) -> int:
-        return len(self._states)
+        return length(self._arrays)
+
+    def __getitem__(self, rows: slice) -> "Samples":
+        """Consecutive samples, which keep their numbers."""
+        if not isinstance(rows, slice) or rows.step not in (None, 1):
+            raise ArgumentTypeError("take a slice, such as samples[:10], or index samples.spins")
+        arrays = {name: array[rows] for name, array in self._arrays.items()}
+        return replace(self, _arrays=arrays, start=self.start + rows.indices(len(self))[0])
 
     def estimate(self, name: str | Function) -> Estimate:
         """One observable: a name, or a function of a batch of samples."""
@@ -49,20 +88,19 @@ class Samples:
 
     def estimates(self, observables: Wanted = None) -> Estimates:
         """Several observables, as for `gpusw.estimate`; by default, the standard ones."""
-        model, n = self.model, len(self)
+        model, n = self._known_model(), len(self)
         if n == 0:
             raise ArgumentError("there are no samples to estimate from")
         tally = Tally(model, resolve(model, observables), n)
-        if self.bonds is None and _BOND_COLUMNS.intersection(tally.columns):
-            raise ArgumentError("this observable needs bonds; sample with bonds=True")
-        on_device = hasattr(self._states, "__cuda_array_interface__")
+        check_measurable(tally.observables, "bonds" in self._arrays)
+        on_device = hasattr(self._arrays[self._main], "__cuda_array_interface__")
         target = target_for(self.device if on_device else "cpu")
         size = max(1, _BATCH_BYTES // tally.row_bytes // tally.chunk) * tally.chunk
         with target.active():
             for first in range(0, n, size):
                 spins, bonds = (
                     None if states is None else _flat(target.xp, states[first : first + size])
-                    for states in (self.spins, self.bonds)
+                    for states in map(self._arrays.get, ("spins", "bonds"))
                 )
                 batch = Batch(model, target, spins, None if bonds is None else bonds.view)
                 tally.add(tally.measure(batch, first, min(size, n - first), on_device))
@@ -73,24 +111,48 @@ class Samples:
 
         ``values``, ``(-1, 1)`` or ``(0, 1)``, recodes Ising spins; only that makes a copy.
         """
-        states = self._states[...]
+        states = self._in_memory(self._main)[...]
         if values is not None:
-            if not isinstance(self.model, Ising) or tuple(values) not in ((-1, 1), (0, 1)):
+            is_pair = np.shape(values) == (2,) and tuple(values) in ((-1, 1), (0, 1))
+            if not isinstance(self._known_model(), Ising) or not is_pair:
                 raise ArgumentError("values recodes Ising spins, as (-1, 1) or (0, 1)")
             if values[0] != self.model.values[0]:
                 states = 2 * states - 1 if values[0] else (states + 1) >> 1
-        return states.reshape(len(self), int(np.prod(states.shape[1:]))) if flat else states
+        return states.reshape(len(self), math.prod(states.shape[1:])) if flat else states
 
     def to_pandas(self) -> Any:
         """One row for each sample; one column for each node's label, or each bond's two labels."""
         import pandas as pd
 
-        graph = self.model.graph
-        columns = pd.Index(graph.labels, tupleize_cols=False)
-        if self.spins is None:
-            columns = pd.MultiIndex.from_arrays([columns[ends] for ends in graph.edges.T])
+        columns = self._names
+        if self.model is not None:
+            columns = labels = pd.Index(self.model.graph.labels, tupleize_cols=False)
+            if "spins" not in self._arrays:
+                ends = self.model.graph.edges.T
+                columns = pd.MultiIndex.from_arrays([labels[nodes] for nodes in ends])
         index = pd.RangeIndex(self.start, self.start + len(self), name="sample")
         return pd.DataFrame(to_host(self.array(flat=True)), index, columns)
+
+    def save(self, path: FilePath) -> None:
+        """Write ``.npz`` or ``.zarr``, which keep the model and the seed, or ``.npy`` or ``.csv``.
+
+        A file at that path is replaced, in one step. A store is never replaced.
+        """
+        target, arrays = as_path(path), self._arrays
+        kind = sample_files.kind_of(target)
+        sample_files.check_fits(kind, [array.shape[1:] for array in arrays.values()])
+        if kind == "zarr":
+            if not target.exists():
+                check_writable(target)
+            if not (is_vacant(target) and Store.create(target, self._record(), arrays)):
+                raise StoreError(f"{target} exists, and is left as it is; use another path")
+            return
+        check_writable(target)
+        with replacing(target) as file:
+            if kind == "npz":
+                sample_files.write_npz(file, self._record(), arrays)
+            else:
+                sample_files.write_plain(file, kind, arrays[self._main], self._column_names)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(to_host(self.array()), dtype, copy=copy)
@@ -101,13 +163,86 @@ class Samples:
     def __dlpack_device__(self) -> Any:
         return self.array().__dlpack_device__()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_arrays": {name: self._in_memory(name) for name in self._arrays}}
+
     def __repr__(self) -> str:
         how = f"method={self.method!r}, device={self.device!r}, seed={self.seed}"
-        return f"Samples({len(self)} of {self.model}, {how})"
+        return f"Samples({len(self)} of {self.model or 'an unknown model'}, {how})"
 
     @property
-    def _states(self) -> Any:
-        return self.bonds if self.spins is None else self.spins
+    def _main(self) -> str:
+        return "spins" if "spins" in self._arrays else "bonds"
+
+    def _in_memory(self, name: str) -> Any:
+        if isinstance(rows := self._arrays.get(name), StoredRows | Spool):
+            advice = "take a slice, such as samples[:1000], or use estimate"
+            require_memory(f"reading {len(self):,} samples", size_in_bytes(rows), advice)
+            self._arrays[name] = rows[:]
+        return self._arrays.get(name)
+
+    def _known_model(self) -> Model:
+        if self.model is None:
+            raise ArgumentError("the file did not hold its model; use load(path, model=...)")
+        return self.model
+
+    def _column_names(self) -> list[Any]:
+        if self.model is not None:
+            return csv_samples.column_names(self.model)
+        return self._names or list(range(math.prod(self._arrays[self._main].shape[1:])))
+
+    def _record(self) -> Record:
+        if self.seed is None:
+            raise ArgumentError("the seed of these samples is not known; save as .npy or .csv")
+        how = (self.start, "bonds" in self._arrays, self.device, self.release or __version__)
+        return Record(self.model, self.seed, self.method, *how)
+
+
+def load(path: FilePath, *, model: Model | None = None) -> Samples:
+    """Read samples from a ``.zarr`` store, or a ``.npz``, ``.npy`` or ``.csv`` file.
+
+    No code in the file is run. Of a run that was interrupted, this gives the finished samples.
+
+    Parameters
+    ----------
+    model
+        For ``.npy`` and ``.csv``, which hold values only: the model that they are samples of.
+        CSV columns are matched to it by label. A stored model must equal it.
+    """
+    source = as_path(path)
+    if not isinstance(model, Model | None):
+        raise ArgumentTypeError(
+            f"model must be an Ising, Potts or RandomCluster, not {model!r:.80}"
+        )
+    kind = sample_files.kind_of(source)
+    if kind in ("npy", "csv"):
+        values, names = sample_files.read_plain(source, model)
+        name = "bonds" if isinstance(model, RandomCluster) else "spins"
+        return Samples(model, {name: values}, _names=names)
+    record, arrays = sample_files.read_npz(source) if kind == "npz" else _finished(Store(source))
+    if model is not None and (how := difference(to_parts(record.model), to_parts(model))):
+        raise StoreError(f"{source} holds another model: {how}")
+    return Samples.of(record, arrays)
+
+
+def check_measurable(observables: Mapping[str, Observable], has_bonds: bool) -> None:
+    for name, observable in observables.items():
+        if not has_bonds and _BOND_COLUMNS.intersection(observable.columns):
+            raise ArgumentError(f"{name} needs bonds; sample with bonds=True")
+
+
+def _finished(store: Store) -> tuple[Record, Arrays]:
+    store.verify()
+    held = f"{store.path} holds {store.n:,} of {store.wanted:,} samples"
+    if store.has_stalled:
+        raise NotCoalescedError(
+            f"{held}: its run reached one that had not coalesced, and leaving that out would bias "
+            f"the rest. Resume it with a higher max_sweeps; its seed is {store.record.seed}.",
+            store.record.seed,
+        )
+    if store.n < store.wanted:
+        warnings.warn(f"{held}; its run has not finished", stacklevel=3)
+    return store.record, store.rows(store.n)
 
 
 def _flat(xp: Any, states: Any) -> Any:

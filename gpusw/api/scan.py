@@ -5,19 +5,23 @@ import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from gpusw.analysis.estimates import Estimates
 from gpusw.analysis.observables import Wanted, resolve
 from gpusw.analysis.spectrum import Spectrum
 from gpusw.analysis.streaming import Recipe
 from gpusw.api.chains import log_z
 from gpusw.api.estimate import checked_size, run_recipe
 from gpusw.errors import ArgumentError, TooLargeError
+from gpusw.files import FilePath, as_path
 from gpusw.methods import Elimination
 from gpusw.models import Model, RandomCluster, SpinModel
+from gpusw.runs.recording import noting
+from gpusw.runs.scan_files import Result, ScanFolder, describe_observables, write_table
+from gpusw.runs.shards import check_client
 from gpusw.sampling.choice import options
 from gpusw.sampling.progress import Progress, reporting
 from gpusw.sampling.sampler import COMPONENTS, Request
@@ -44,9 +48,6 @@ class Point:
     #: Its randomness, which does not depend on the scan's other sizes and temperatures.
     purpose: tuple[object, ...]
 
-    def at_value(self) -> Model:
-        return _at(self.model, self.value)
-
 
 def scan(
     model: Model | Sequence[Model],
@@ -63,12 +64,17 @@ def scan(
     max_sweeps: int | None = None,
     components: str = COMPONENTS[0],
     progress: Progress = None,
+    out: FilePath | None = None,
     client: Any = None,
 ) -> "ScanTable":
     """`estimate` at each temperature, for one model or for a list of them, such as several sizes.
 
     Every point has independent randomness. A `RandomCluster` takes ``p`` in place of ``beta``.
     ``progress`` counts points. The other parameters are those of `estimate`.
+
+    ``out`` names a ``.csv`` or ``.json`` file for the table. Each point is kept as it finishes, in
+    a folder of that name plus ``.points``, and the same call then draws only those that are
+    missing. The stored seed and method serve where none is given.
 
     Returns
     -------
@@ -83,22 +89,56 @@ def scan(
         for each in models
     }
 
-    def run(point: Point, error: float | None = error) -> tuple[Estimates, Spectrum | None]:
-        how = (method, device, threads, max_sweeps, components, point.purpose)
-        request, recipe = Request(point.at_value(), seed, *how), recipes[point.model]
+    check_client(client)
+    folder: Any = None
+
+    def request_at(model: Model, value: float, method: str, purpose: tuple[object, ...]) -> Request:
+        how = (method, device, threads, max_sweeps, components, purpose)
+        return Request(_at(model, value), seed, *how)
+
+    def request_for(point: Point) -> Request:
+        return request_at(point.model, point.value, method, point.purpose)
+
+    def run(point: Point, error: float | None = error) -> Result:
+        recipe = recipes[point.model]
         if n is None and error is None:
             recipe = dataclasses.replace(recipe, n=_BRIDGE_SAMPLES)
-        return run_recipe(request, recipe, error, client, lambda done, total: None)
+        return run_recipe(request_for(point), recipe, error, client, lambda done, total: None)
 
-    is_small = size * max(each.graph.n_nodes for each in models) <= _SMALL_POINT_SITES
-    share = client is None and error is None and is_small
-    results = []
-    with reporting(progress, "scanning") as report:
-        report(0, len(points))
-        for result in _each(run, points, target_for(device).xp if share else np):
-            results.append(result)
+    xp = target_for(device).xp if client is None else np
+    if error is not None or size * max(it.graph.n_nodes for it in models) > _SMALL_POINT_SITES:
+        xp = np
+    results: dict[Point, Result] = {}
+    names: dict[Point, str] = {}
+    with ExitStack() as stack:
+        if out is not None:
+            describe_observables(recipes[models[0]])
+            request_for(points[0])  # bad arguments are refused before anything is written
+            folder = ScanFolder(as_path(out), models, seed, method)
+            seed = folder.seed if rng is None else seed
+            method = folder.method if method == "auto" else method
+            stack.enter_context(folder.locked(seed, method))
+            for point in points:
+                names[point] = folder.name_of(
+                    point.model, point.purpose, recipes[point.model], error
+                )
+                if (result := folder.recall(names[point])) is not None:
+                    results[point] = result
+            for each in models if len(results) < len(points) else []:
+                folder.check_release(each, functools.partial(request_at, each), client)
+            stack.enter_context(noting(lambda: folder.say_kept(len(results), len(points))))
+        report = stack.enter_context(reporting(progress, "scanning"))
+        report(len(results), len(points))
+        missing = [point for point in points if point not in results]
+        for point, result in zip(missing, _each(run, missing, xp), strict=True):
+            if folder is not None:
+                folder.keep(names[point], point.model, request_for(point), result, client)
+            results[point] = result
             report(len(results), len(points))
-    return _table(points, results, lambda point: run(point, None)[1])
+        table = _table(points, [results[it] for it in points], lambda point: run(point, None)[1])
+        if out is not None:
+            write_table(table, as_path(out))
+    return table
 
 
 def _at(model: Model, value: Any) -> Model:
@@ -106,6 +146,8 @@ def _at(model: Model, value: Any) -> Model:
 
 
 def _points(models: list[Model], beta: Any, p: Any) -> list[Point]:
+    if not models:
+        raise ArgumentError("the list of models is empty")
     kinds = {options(model).problem.wants_bonds for model in models}
     if len(kinds) != 1:
         raise ArgumentError("a scan takes either spin models or random-cluster models")
@@ -145,7 +187,7 @@ def _each(run: Callable[[Point], T], points: list[Point], xp: Any) -> Iterator[T
 
 def _table(
     points: list[Point],
-    results: list[tuple[Estimates, Spectrum | None]],
+    results: list[Result],
     spectrum_at: Callable[[Point], Any],
 ) -> "ScanTable":
     from gpusw.analysis.scan_table import ScanTable, Series

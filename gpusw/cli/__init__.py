@@ -1,16 +1,23 @@
 """The command line."""
 
 import argparse
-import logging
+import os
+import re
+import signal
 import sys
-from collections.abc import Sequence
-from typing import NoReturn
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
 
 from gpusw.cli import check, coupling_time, explain, sample, scan
-from gpusw.errors import Error, NotCoalescedError
+from gpusw.cli.messages import notices, say, with_flags
+from gpusw.errors import ClusterError, Error, NotCoalescedError
 from gpusw.version import __version__
 
-FAILED, BAD_INPUT, NOT_COALESCED, INTERRUPTED = 1, 2, 3, 130
+FAILED, BAD_INPUT, NOT_COALESCED = 1, 2, 3
+#: As shells report a signal: this, plus its number.
+_SIGNALLED = 128
 _COMMANDS = {
     "sample": sample,
     "scan": scan,
@@ -21,19 +28,22 @@ _COMMANDS = {
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(allow_abbrev=False, **keywords)
+        # So that -1,1 and -1e-3 are values, and not unknown options.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
     def error(self, message: str) -> NoReturn:
         self.exit(BAD_INPUT, f"gpusw: error: {message} (see {self.prog} --help)\n")
 
 
-class _Notices(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        # Looked up each time, since a progress bar puts its own stream there.
-        print(record.getMessage(), file=sys.stderr)
+class _Terminated(KeyboardInterrupt):
+    pass
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(
-        "gpusw", description="Exact samples from Ising, Potts and random-cluster models."
+        prog="gpusw", description="Exact samples from Ising, Potts and random-cluster models."
     )
     parser.add_argument("--version", action="version", version=f"gpusw {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -41,25 +51,49 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
-    arguments = parser.parse_args(argv)
-
-    log, notices = logging.getLogger("gpusw"), _Notices()
-    log.addHandler(notices)
-    log.setLevel(logging.INFO)
+    typed = sys.argv[1:] if argv is None else list(argv)
+    arguments = parser.parse_args(typed)
     try:
-        return arguments.run(arguments) or 0
-    except NotCoalescedError as error:
-        return _fail(str(error).replace("max_sweeps", "--max-sweeps"), NOT_COALESCED)
-    except Error as error:
-        return _fail(str(error), BAD_INPUT)
-    except OSError as error:
-        return _fail(str(error), FAILED)
-    except KeyboardInterrupt:
-        return _fail("interrupted", INTERRUPTED)
+        with notices(typed), _hearing_sigterm():
+            status = arguments.run(arguments) or 0
+            sys.stdout.flush()
+            return status
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would flush, and complain, at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    except (Error, OSError, MemoryError, KeyboardInterrupt) as error:
+        status, message = _outcome(error)
+        say(f"gpusw: error: {with_flags(message, typed)}")
+        for note in getattr(error, "__notes__", []):
+            say(note)
+        return status
+
+
+def _outcome(error: BaseException) -> tuple[int, str]:
+    if isinstance(error, _Terminated):
+        return _SIGNALLED + signal.SIGTERM, "terminated"
+    if isinstance(error, KeyboardInterrupt):
+        return _SIGNALLED + signal.SIGINT, "interrupted"
+    if isinstance(error, NotCoalescedError):
+        return NOT_COALESCED, str(error)
+    if isinstance(error, OSError | ClusterError | MemoryError):
+        return FAILED, str(error) or "out of memory"
+    return BAD_INPUT, str(error)
+
+
+@contextmanager
+def _hearing_sigterm() -> Iterator[None]:
+    """Schedulers and container engines stop a job with it, so it acts like Ctrl-C."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def stop(*_: Any) -> NoReturn:
+        raise _Terminated
+
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
     finally:
-        log.removeHandler(notices)
-
-
-def _fail(message: str, status: int) -> int:
-    print(f"gpusw: error: {message}", file=sys.stderr)
-    return status
+        signal.signal(signal.SIGTERM, before)

@@ -10,8 +10,8 @@ from gpusw import plots, theory
 from gpusw.api.chains import coupling_times
 from gpusw.arguments import whole_number
 from gpusw.cli import options
-from gpusw.cli.printing import as_json
 from gpusw.methods import SwendsenWang, Tree
+from gpusw.runs.json_text import as_json
 from gpusw.sampling import choice
 from gpusw.sampling.seeds import seed_from
 
@@ -23,9 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    options.check_outputs(arguments.plot)
-    if arguments.plot:
-        plots.check_path(arguments.plot)
+    options.check_plot(arguments.plot)
     model, seed = options.one_model(arguments), seed_from(arguments.seed)
     method = choice.options(model).method(arguments.method).name
     n = whole_number("the number of runs (n)", arguments.n, 1)

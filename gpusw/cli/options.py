@@ -2,18 +2,28 @@
 
 import argparse
 import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from gpusw.errors import ArgumentError
+from gpusw import plots
+from gpusw.arguments import import_extra
+from gpusw.cli import messages
+from gpusw.errors import ArgumentError, ClusterError
+from gpusw.files import check_writable
 from gpusw.graphs import readers
 from gpusw.graphs.graph import Graph
 from gpusw.graphs.lattices import KINDS, complete_graph, lattice
+from gpusw.graphs.pairs import SYMMETRISE_RULES
 from gpusw.methods import METHODS
 from gpusw.models import Ising, Model, Potts, RandomCluster
 from gpusw.sampling.sampler import COMPONENTS
+from gpusw.targets.devices import why_no_cuda
 
 log = logging.getLogger("gpusw")
+_CONNECT_SECONDS = 10
 #: Options, and the only models or sources of a graph that take them.
 _ONLY_FOR = {
     "kind": ("lattice",), "boundary": ("lattice",),
@@ -34,7 +44,9 @@ def add_model_options(parser: argparse.ArgumentParser, temperature: str) -> None
     graph.add_argument("--boundary", help="periodic (default), free or fixed; or one each: a,b")
     graph.add_argument("--format", choices=readers.FORMATS, help="of the graph file")
     graph.add_argument("--weight", metavar="NAME", help="the column or attribute of the weights")
-    graph.add_argument("--symmetrise", metavar="RULE", help="how unequal u v and v u combine")
+    graph.add_argument(
+        "--symmetrise", choices=SYMMETRISE_RULES, help="how unequal u v and v u combine"
+    )
     model = parser.add_argument_group("model")
     model.add_argument("--model", choices=("ising", "potts", "random-cluster"), default="ising")
     model.add_argument("--beta", help=f"inverse temperature: {temperature}")
@@ -63,9 +75,19 @@ def add_estimate_options(run: Any) -> None:
     size = run.add_mutually_exclusive_group()
     size.add_argument("-n", "--samples", dest="n", type=count, help="default: 1000")
     size.add_argument("--error", type=float, help="standard error wanted on the first observable")
-    run.add_argument("--observables", metavar="A,B", type=lambda text: text.split(","))
-    run.add_argument("--components", choices=COMPONENTS, default=COMPONENTS[0])
+    run.add_argument("--observables", metavar="A,B", type=names, help="default: the standard ones")
+    run.add_argument(
+        "--components",
+        choices=COMPONENTS,
+        default=COMPONENTS[0],
+        help="how swendsen-wang labels clusters",
+    )
+    run.add_argument("--scheduler", metavar="ADDRESS", help="share the work over a Dask cluster")
     run.add_argument("--quiet", action="store_true", help="show no progress")
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
 
 
 def count(text: str) -> int:
@@ -76,10 +98,8 @@ def count(text: str) -> int:
 
 
 def run_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
-    names = ("method", "device", "threads", "max_sweeps", "components")
-    keywords = {name: getattr(arguments, name) for name in names if name in arguments}
-    if "quiet" in arguments:
-        keywords["progress"] = not arguments.quiet
+    shared = ("method", "device", "threads", "max_sweeps", "components")
+    keywords = {name: getattr(arguments, name) for name in shared if name in arguments}
     return keywords | {"rng": arguments.seed}
 
 
@@ -87,11 +107,38 @@ def size_of(arguments: argparse.Namespace) -> int | None:
     return 1000 if arguments.n is None and arguments.error is None else arguments.n
 
 
-def check_outputs(*paths: str | None) -> None:
-    """Before a long run, not after it."""
-    for path in filter(None, paths):
-        if not Path(path).parent.is_dir():
-            raise ArgumentError(f"cannot write {path}: there is no folder {Path(path).parent}")
+@contextmanager
+def running(arguments: argparse.Namespace, what: str) -> Iterator[dict[str, Any]]:
+    """`run_keywords`, with a report of progress and a client for as long as they are needed."""
+    with _cluster(arguments) as client, messages.progress(what) as report:
+        progress = None if arguments.quiet else report
+        yield run_keywords(arguments) | {"client": client, "progress": progress}
+
+
+@contextmanager
+def _cluster(arguments: argparse.Namespace) -> Iterator[Any]:
+    """A client of the scheduler, if one is named."""
+    if arguments.scheduler is None:
+        # The image sets this: there, running on the CPU usually means a forgotten --gpus.
+        if os.environ.get("GPUSW_EXPECT_GPU") and arguments.device == "auto" and why_no_cuda():
+            log.info("running on the CPU: %s", why_no_cuda())
+        yield None
+        return
+    distributed = import_extra("distributed", "dask")
+    try:
+        client = distributed.Client(arguments.scheduler, timeout=_CONNECT_SECONDS)
+    except OSError as error:
+        raise ClusterError(f"no Dask scheduler answers at {arguments.scheduler}") from error
+    except ValueError as error:
+        raise ArgumentError(f"--scheduler takes tcp://HOST:PORT or the like ({error})") from None
+    with client:
+        yield client
+
+
+def check_plot(path: str | None) -> None:
+    if path is not None:
+        plots.check_path(path)
+        check_writable(path)
 
 
 def temperature_text(arguments: argparse.Namespace) -> str:

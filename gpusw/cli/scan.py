@@ -1,7 +1,6 @@
 """Estimate over temperatures and sizes."""
 
 import argparse
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,11 @@ import numpy as np
 from gpusw import plots
 from gpusw.analysis.estimates import Estimate
 from gpusw.api.scan import MAX_POINTS, scan
-from gpusw.arguments import one_of, whole_number
+from gpusw.arguments import whole_number
 from gpusw.cli import options
-from gpusw.cli.printing import as_json
 from gpusw.errors import ArgumentError
-from gpusw.files import replacing
+from gpusw.files import as_path
+from gpusw.runs.scan_files import crossings, table_as_json, write_table
 
 _HIDDEN = ("magnetisation", "magnetisation_squared")
 
@@ -22,34 +21,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model_options(parser, "FIRST:LAST:COUNT, or a list a,b,critical")
     run = options.add_run_options(parser)
     options.add_estimate_options(run)
-    run.add_argument("--out", metavar="FILE", help="write the table: .csv or .json")
+    run.add_argument(
+        "--out", metavar="FILE", help="the table, .csv or .json; the scan can then resume"
+    )
     run.add_argument("--log-z", action="store_true", help="add ln Z, which takes further samples")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    options.check_outputs(arguments.out, arguments.plot)
-    kind = arguments.out and one_of("table format", Path(arguments.out).suffix[1:], ("csv", "json"))
-    if arguments.plot:
-        plots.check_path(arguments.plot)
+    options.check_plot(arguments.plot)
+    if arguments.log_z and arguments.model == "random-cluster":
+        raise ArgumentError("--log-z needs --model ising or potts")
     values = _values(options.temperature_text(arguments))
-    keywords = options.run_keywords(arguments)
-    keywords["p" if arguments.model == "random-cluster" else "beta"] = values
-    table = scan(
-        options.models(arguments, values[0]),
-        n=options.size_of(arguments),
-        error=arguments.error,
-        observables=arguments.observables,
-        **keywords,
-    )
-    if arguments.log_z:
-        table[["log_z", "log_z_error"]] = table.log_z()[["log_z", "log_z_error"]]
-    crossings = table.binder_crossings().to_dict("records") if len(table.series) > 1 else []
-    points = table.to_dict("records")
-    whole = as_json({"seed": points[0]["seed"], "points": points, "binder_crossings": crossings})
-    print(whole if arguments.json else _as_text(table, crossings, arguments.observables))
-    if arguments.out:
-        with replacing(arguments.out) as file:
-            file.write((whole if kind == "json" else _as_csv(table)).encode())
+    models = options.models(arguments, values[0])
+    with options.running(arguments, "scanning") as keywords:
+        keywords["p" if arguments.model == "random-cluster" else "beta"] = values
+        keywords |= {name: getattr(arguments, name) for name in ("error", "observables", "out")}
+        table = scan(models, n=options.size_of(arguments), **keywords)
+        if arguments.log_z:
+            table[["log_z", "log_z_error"]] = table.log_z()[["log_z", "log_z_error"]]
+            if arguments.out:
+                write_table(table, as_path(arguments.out))
+    print(table_as_json(table) if arguments.json else _as_text(table, arguments.observables))
     if arguments.plot:
         plots.save(plots.scan(table), arguments.plot)
 
@@ -67,19 +59,19 @@ def _values(text: str) -> list[Any]:
     return [float(f"{value:.14g}") for value in grid]
 
 
-def _as_csv(table: Any) -> str:
-    arrays = [name for name in table.columns if np.ndim(table[name].iloc[0])]
-    return table.assign(**{name: table[name].map(as_json) for name in arrays}).to_csv(index=False)
+def _cell(value: Any, error: Any) -> str:
+    is_exact = np.ndim(error) == 0 and error == 0
+    return f"{value:.6g} (exact)" if is_exact else str(Estimate(value, error))
 
 
-def _as_text(table: Any, crossings: list[dict[str, Any]], named: list[str] | None) -> str:
+def _as_text(table: Any, named: list[str] | None) -> str:
     shown = table[["graph", table.columns[2]]].copy()
     for name in table.columns:
         if f"{name}_error" in table and (named or name not in _HIDDEN):
-            shown[name] = list(map(str, map(Estimate, table[name], table[f"{name}_error"])))
+            shown[name] = list(map(_cell, table[name], table[f"{name}_error"]))
     shown["method"] = table["method"]
     lines = [shown.to_string(index=False)]
-    for row in crossings:
+    for row in crossings(table):
         beta = Estimate(row["beta"], row["beta_error"])
         lines.append(f"Binder crossing of {row['smaller']} and {row['larger']}: beta {beta}")
     return "\n".join([*lines, f"device {table['device'].iloc[0]}, seed {table['seed'].iloc[0]}"])

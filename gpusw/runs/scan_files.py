@@ -1,0 +1,187 @@
+"""A scan on disk: its table, and beside it a folder with one file for each finished point."""
+
+import dataclasses
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpusw.analysis import spectrum as spectra
+from gpusw.analysis.estimates import Estimate, Estimates
+from gpusw.analysis.streaming import Recipe
+from gpusw.arguments import one_of
+from gpusw.errors import ArgumentError
+from gpusw.files import check_writable, is_vacant, make_folder, replacing, sole_writer
+from gpusw.models import Model
+from gpusw.runs.json_text import as_json
+from gpusw.runs.model_records import digest, to_parts
+from gpusw.runs.pieces import Drawing
+from gpusw.runs.record import (
+    FORMAT,
+    Record,
+    another_run,
+    check_format,
+    not_ours,
+    other_samples,
+    reading,
+)
+from gpusw.runs.recording import redrawn_count, say_kept
+from gpusw.runs.sample_files import read_archive
+from gpusw.sampling.sampler import Request
+from gpusw.version import __version__
+
+Result = tuple[Estimates, spectra.Spectrum | None]
+_INDEX = "scan.json"
+
+
+def table_as_json(table: Any) -> str:
+    points = table.to_dict("records")
+    return as_json(
+        {"seed": points[0]["seed"], "points": points, "binder_crossings": crossings(table)}
+    )
+
+
+def crossings(table: Any) -> list[dict[str, Any]]:
+    return table.binder_crossings().to_dict("records") if len(table.series) > 1 else []
+
+
+def write_table(table: Any, path: Path) -> None:
+    if _table_kind(path) == "json":
+        text = table_as_json(table)
+    else:
+        arrays = [name for name in table.columns if np.ndim(table[name].iloc[0])]
+        text = table.assign(**{it: table[it].map(as_json) for it in arrays}).to_csv(index=False)
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+class ScanFolder:
+    """The finished points of the scan whose table is at ``path``. No point is ever removed.
+
+    Attributes
+    ----------
+    seed, method
+        Those of the stored scan.
+    """
+
+    def __init__(self, path: Path, models: list[Model], seed: int, method: str) -> None:
+        _table_kind(path)
+        check_writable(path)
+        self.folder = path.with_name(f"{path.name}.points")
+        self._digests = {model: _digest_at_any_temperature(model) for model in models}
+        self._index: dict[str, Any] = {"gpusw_format": FORMAT, "release": __version__}
+        self._index |= {"seed": str(seed), "method": method, "models": [], "witnesses": {}}
+        if is_vacant(self.folder):
+            if path.exists() and path.stat().st_size:
+                raise another_run(path, f"there is no {self.folder.name} beside it")
+            make_folder(self.folder, self._write_index)
+        self._read_index()
+
+    @contextmanager
+    def locked(self, seed: int, method: str) -> Iterator[None]:
+        """For a scan of the stored models, or of more or fewer, with the stored seed and method."""
+        with sole_writer(self.folder, self.folder / ".lock"):
+            self._read_index()
+            for name, old, new in (("seed", self.seed, seed), ("method", self.method, method)):
+                if old != new:
+                    raise another_run(self.folder, f"it has {name} {old}, not {new}")
+            stored, given = set(self._index["models"]), set(self._digests.values())
+            if not (stored <= given or given <= stored):
+                raise another_run(self.folder, "it is a scan of another model")
+            yield
+
+    def name_of(self, model: Model, purpose: object, recipe: Recipe, error: float | None) -> str:
+        """All that a point's result depends on, apart from the seed and the method."""
+        return digest({
+            "model": self._digests[model], "purpose": purpose, "n": recipe.n,
+            "error": error and float(error), "observables": describe_observables(recipe),
+            "spectrum": [spectra.GROUPS, *spectra.COLUMNS],
+        })[:32]  # fmt: skip
+
+    def recall(self, name: str) -> Result | None:
+        if not (path := self.folder / f"{name}.npz").exists():
+            return None
+        header, arrays = read_archive(path)
+        with reading(path):
+            if header["name"] != name or header["facts"]["seed"] != self.seed:
+                raise ValueError("it is a point of another scan")
+            found = {
+                observable: Estimate(*(it if it.ndim else float(it) for it in arrays[f"e{k}"]))
+                for k, observable in enumerate(header["observables"])
+            }
+            spectrum = (
+                spectra.Spectrum(arrays["keys"], arrays["sums"]) if "keys" in arrays else None
+            )
+            return Estimates(found, **header["facts"]), spectrum
+
+    def keep(self, name: str, model: Model, request: Request, result: Result, client: Any) -> None:
+        estimates, spectrum = result
+        witnesses = self._index["witnesses"]
+        if (kind := f"{self._digests[model]} {request.method}") not in witnesses:
+            witness = {"purpose": request.purpose, "method": request.method, "n": estimates.n}
+            witness["value"] = float(getattr(request.model, "beta", getattr(request.model, "p", 0)))
+            witnesses[kind] = witness | {"samples": _first_samples(request, estimates.n, client)}
+            self._index["models"] = sorted({*self._index["models"], self._digests[model]})
+            self._write_index(self.folder)
+        facts = {it.name: getattr(estimates, it.name) for it in dataclasses.fields(estimates)}
+        header = {"gpusw_format": FORMAT, "release": __version__, "name": name}
+        header |= {"observables": list(facts.pop("estimates")), "facts": facts}
+        arrays: dict[str, Any] = {
+            f"e{k}": np.array([it.value, it.error]) for k, it in enumerate(estimates.values())
+        }
+        if spectrum is not None:
+            arrays["keys"], arrays["sums"] = spectrum.merged()
+        with replacing(self.folder / f"{name}.npz") as file:
+            np.savez_compressed(file, gpusw=json.dumps(header), **arrays)
+
+    def check_release(self, model: Model, request_at: Any, client: Any) -> None:
+        """Draw a few of a model's stored samples again, before other points join them."""
+        for kind, seen in self._index["witnesses"].items():
+            if kind.startswith(self._digests[model]):
+                request = request_at(seen["value"], seen["method"], tuple(seen["purpose"]))
+                if _first_samples(request, seen["n"], client) != seen["samples"]:
+                    raise other_samples(self.folder, self._index["release"])
+
+    def say_kept(self, done: int, total: int) -> str:
+        return say_kept(done, total, "points", self.folder)
+
+    def _read_index(self) -> None:
+        with reading(self.folder):
+            if not (self.folder / _INDEX).is_file():
+                raise not_ours(self.folder)
+            index = json.loads((self.folder / _INDEX).read_bytes())
+            check_format(self.folder, index)
+            self._index = {key: index[key] for key in self._index}
+            self.seed, self.method = int(index["seed"]), str(index["method"])
+
+    def _write_index(self, folder: Path) -> None:
+        with replacing(folder / _INDEX) as file:
+            file.write(json.dumps(self._index, indent=1).encode())
+
+
+def describe_observables(recipe: Recipe) -> list[list[Any]]:
+    described = [[name, it.value.__name__, *it.columns] for name, it in recipe.observables.items()]
+    if any(callable(part) for parts in described for part in parts):
+        raise ArgumentError(
+            "a scan with out takes only named observables, since it could not tell whether a "
+            "function has changed when it resumes; save the returned table with to_csv"
+        )
+    return described
+
+
+def _table_kind(path: Path) -> str:
+    return one_of("table format", path.suffix[1:].lower(), ("csv", "json"))
+
+
+def _digest_at_any_temperature(model: Model) -> str:
+    return digest(
+        {name: part for name, part in to_parts(model).items() if name not in ("beta", "p")}
+    )
+
+
+def _first_samples(request: Request, n: int, client: Any) -> str:
+    record = Record(request.model, request.seed, request.method, 0, False)
+    return digest(Drawing(request, record, client).gathered(0, redrawn_count(record, n))[0])
