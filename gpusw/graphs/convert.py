@@ -170,14 +170,14 @@ def _from_edge_table(
 def _from_cugraph(source: Any, weight: Weight, symmetrise: str | None) -> Graph:
     if source.is_multi_gpu():
         raise ArgumentTypeError("a cuGraph graph must be on one GPU, not spread over several")
+    # The list has the user's own column names. If there are none, it has "src", "dst" and None.
     frame = source.view_edge_list().to_pandas()
-    # The list has either the user's own column names, or cuGraph's.
-    ends: list[Any] = np.hstack(
-        [getattr(source, "source_columns", "src"), getattr(source, "destination_columns", "dst")]
-    ).tolist()
+    frame.columns = frame.columns.fillna("weight")
+    given = [source.source_columns, source.destination_columns]
+    ends: list[Any] = ["src", "dst"] if given[0] is None else np.hstack(given).tolist()
     if len(ends) != 2:
         raise ArgumentTypeError("a cuGraph graph must have one column for each end of an edge")
     if weight is None:
-        weight = getattr(source, "weight_column", None) if source.is_weighted() else "none"
+        weight = source.weight_column if source.is_weighted() else "none"
     nodes = source.nodes().to_pandas().to_numpy()
     return _from_edge_table(frame, ends, weight, symmetrise, nodes, source.is_multigraph())

@@ -60,9 +60,9 @@ class BatchLabelled(SwendsenWang):
 
 def cugraph_labels(xp: Any, sources: Any, destinations: Any, n_nodes: int) -> Any:
     library = import_extra("pylibcugraph", "cugraph")
-    # cuGraph works on a stream of its own.
     nodes = xp.arange(n_nodes, dtype=np.int32)
-    xp.cuda.get_current_stream().synchronize()
+    # cuGraph works on a stream of its own.
+    xp.cuda.runtime.deviceSynchronize()
     handle = library.ResourceHandle()
     graph = library.SGGraph(
         resource_handle=handle,
@@ -78,6 +78,7 @@ def cugraph_labels(xp: Any, sources: Any, destinations: Any, n_nodes: int) -> An
         resource_handle=handle, graph=graph, offsets=None, indices=None, weights=None, labels=None,
         do_expensive_check=False,
     )  # fmt: skip
+    xp.cuda.runtime.deviceSynchronize()
     labels = xp.empty_like(nodes)
     labels[vertices] = found
     return labels

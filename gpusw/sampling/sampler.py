@@ -81,11 +81,14 @@ class Sampler:
 
         They are spins, unless the method writes bonds. ``report`` gets the number finished.
         """
-        method, target, rows = self.method, self.target, self.rows(items, start)
+        method, target = self.method, self.target
 
         def attempt(units: Units, sweeps: int) -> Units:
             run = Run(self.key, units, sweeps, target.xp.zeros(len(units), np.int64))
-            method.attempt(target, run, rows, len(units))
+            # Only these units' rows, since a kernel's first use on a GPU copies all that it gets.
+            low = max(int(units[0]) * method.unit - start, 0)
+            theirs = items[low : (int(units[-1]) + 1) * method.unit - start]
+            method.attempt(target, run, self.rows(theirs, start + low), len(units))
             return to_host(run.met)
 
         first, end = start // method.unit, -(-(start + len(items)) // method.unit)
@@ -95,7 +98,7 @@ class Sampler:
         if end - first > 1:
             no_units = np.empty(0, np.int64)
             idle = Run(self.key, no_units, 1, no_units)
-            at_once = target.jobs_at_once(method.launch(idle, rows, end - first))
+            at_once = target.jobs_at_once(method.launch(idle, self.rows(items, start), end - first))
         driver = Driver(
             attempt,
             lambda sweeps: method.cost(sweeps) / target.cores,

@@ -22,16 +22,23 @@ from gpusw.targets.cpu import Cpu
 from gpusw.targets.entry import Layout, Variant, lay_out
 from gpusw.targets.launch import Launch, Target
 
-_NARROWEST, _WIDEST = 32, 512
+#: This many threads on a processor leave each 80 registers, which every kernel fits in.
+_RESIDENT_THREADS = 768
+_WIDTHS = (32, 64, 128, 256, _RESIDENT_THREADS)
+#: Shared memory that the driver keeps for each block.
+_RESERVED_BYTES = 1024
 #: The block size where each thread is a team.
 _TEAMS_PER_BLOCK = 64
-_MAX_BLOCKS_PER_PROCESSOR = 32
 _MAX_BATCH_BYTES = 1 << 31
 _CHECKED_JOBS, _CHECKED_NANOSECONDS = 32, 2e8
 _SPIN_SECONDS, _POLL_SECONDS = 2e-3, 2e-4
 
 _uploads: dict[tuple[int, int], Any] = {}
 _trusted: set[tuple[Variant, int]] = set()
+
+
+class _DoesNotFit(TooLargeError, MemoryError):
+    """A caller that can shrink its batch tries again; any other passes it on to the user."""
 
 
 class Cuda(Target):
@@ -68,7 +75,7 @@ class Cuda(Target):
     def width(self, launch: Launch) -> int:
         if launch.parallelism <= 1:
             return 1
-        return min(max(1 << launch.parallelism.bit_length() - 1, _NARROWEST), _WIDEST)
+        return max(width for width in _WIDTHS if width <= max(launch.parallelism, _WIDTHS[0]))
 
     def kernel(self, variant: Variant) -> Any:
         with cache.compiling:
@@ -76,24 +83,22 @@ class Cuda(Target):
 
     def _lay_out(self, launch: Launch) -> Layout:
         width = self.width(launch)
-        # Half of a processor's shared memory, so that one block works while another waits.
-        limit = self.properties["sharedMemPerBlockOptin"] // 2 - 1024
+        # Shared memory is worth a third of the resident blocks.
+        share = self.properties["sharedMemPerMultiprocessor"] * width * 3 // (2 * _RESIDENT_THREADS)
+        limit = min(share - _RESERVED_BYTES, self.properties["sharedMemPerBlockOptin"])
         return lay_out(launch, width, 1, 0 if width == 1 else limit)
 
     def _resident_teams(self, layout: Layout) -> int:
-        block = block_size(layout.variant)
-        blocks = min(
-            _MAX_BLOCKS_PER_PROCESSOR,
-            self.properties["maxThreadsPerMultiProcessor"] // block,
-            self.properties["sharedMemPerMultiprocessor"] // (layout.fast_bytes + 1024),
-        )
-        return self.processors * max(blocks, 1) * block // layout.variant.width
+        block, blocks = launch_bounds(layout.variant)
+        shared = self.properties["sharedMemPerMultiprocessor"]
+        blocks = max(1, min(blocks, shared // (layout.fast_bytes + _RESERVED_BYTES)))
+        return self.processors * blocks * block // layout.variant.width
 
     def _free_bytes(self) -> int:
         return self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()
 
     def _launch(self, layout: Layout, jobs: int) -> None:
-        xp, block = self.xp, block_size(layout.variant)
+        xp, block = self.xp, launch_bounds(layout.variant)[0]
         teams_per_block = block // layout.variant.width
         values = [self._address(value) for value in layout.values]
         control = xp.zeros(2, np.int64)
@@ -107,7 +112,7 @@ class Cuda(Target):
                 break
             except MemoryError as error:
                 if blocks == 1:
-                    raise TooLargeError(f"the model does not fit on {self.name}: {error}") from None
+                    raise _DoesNotFit(f"the model does not fit on {self.name}: {error}") from None
                 blocks //= 2
         kernel = self.kernel(layout.variant)
         arguments = (jobs, 1, control.data.ptr, memory.data.ptr, layout.team_bytes, *values)
@@ -173,8 +178,10 @@ class Cuda(Target):
         return dataclasses.replace(launch, groups=groups)
 
 
-def block_size(variant: Variant) -> int:
-    return variant.width if variant.width > 1 else _TEAMS_PER_BLOCK
+def launch_bounds(variant: Variant) -> tuple[int, int]:
+    """The size of a block, and how many of them a processor holds."""
+    block = variant.width if variant.width > 1 else _TEAMS_PER_BLOCK
+    return block, _RESIDENT_THREADS // block
 
 
 @functools.cache
@@ -187,7 +194,7 @@ def _load(cupy: Any, index: int, capability: tuple[int, int], variant: Variant) 
     def build() -> bytes:
         from gpusw.targets import cuda_compiler
 
-        code = cuda_compiler.ptx(variant, capability, block_size(variant))
+        code = cuda_compiler.ptx(variant, capability, launch_bounds(variant))
         name = re.findall(r"\.entry (\w+)", code)[0]
         return name.encode() + b"\n" + cuda_compiler.cubin(code, capability)[0]
 
@@ -198,5 +205,5 @@ def _load(cupy: Any, index: int, capability: tuple[int, int], variant: Variant) 
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     (path := Path(folder, "kernel.cubin")).write_bytes(binary)
     kernel = cupy.RawModule(path=str(path)).get_function(name.decode())
-    kernel.max_dynamic_shared_size_bytes = _properties(cupy, index)["sharedMemPerBlockOptin"] // 2
+    kernel.max_dynamic_shared_size_bytes = _properties(cupy, index)["sharedMemPerBlockOptin"]
     return kernel

@@ -1,6 +1,7 @@
 """Kernels to PTX and cubins. This is the only module that imports the CUDA compiler."""
 
 import functools
+import re
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
@@ -15,53 +16,53 @@ if not hasattr(np, "row_stack"):
 from cuda.bindings import nvjitlink
 from numba import cuda, types
 from numba.cuda import dispatcher, extending
+from numba.cuda.cudadrv import nvvm
 
 from gpusw.targets.entry import Variant, entry_point
-from gpusw.targets.intrinsics import I64, INTEGER, ITEMS, POINTER, intrinsic, scalar_primitives
+from gpusw.targets.intrinsics import (
+    FLAG,
+    I1,
+    I32,
+    I64,
+    INTEGER,
+    ITEMS,
+    NOTHING,
+    POINTER,
+    call,
+    intrinsic,
+    scalar_primitives,
+)
 from gpusw.targets.lane_intrinsics import lane_primitives
 
 _GLOBAL, _SHARED = 1, 3
 _jit = cuda.jit(device=True, forceinline=True)
+_compile_ir = nvvm.compile_ir
+_BRANCH = re.compile(r"^ +br [^\n!]*$", re.MULTILINE)
 
 
-def thread_number() -> int:
-    return cuda.threadIdx.x + 0
-
-
-def block_number() -> int:
-    return cuda.blockIdx.x + 0
-
-
-def number_in_grid() -> int:
-    return cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x
-
-
-def barrier() -> None:
-    cuda.syncthreads()
-
-
-def team_any(flag: bool) -> bool:
-    return cuda.syncthreads_or(1 if flag else 0) != 0
-
-
-def teamwork(alone: bool) -> dict[str, Any]:
-    """A team is a block; a team of one is a thread of a block."""
-    if alone:
-        return {"team_number": number_in_grid}
-    by_name = {function.__name__: function for function in (thread_number, barrier, team_any)}
-    return by_name | {"team_number": block_number}
-
-
-def ptx(variant: Variant, capability: tuple[int, int], block: int) -> str:
+def ptx(variant: Variant, capability: tuple[int, int], bounds: tuple[int, int]) -> str:
+    """``bounds`` is the size of a block, and how many blocks must fit on a processor."""
     entry = entry_point(variant, _vocabulary(variant.width == 1), _jit)
     signature = (types.int64,) * entry.__code__.co_argcount
     # Device functions ask for the current device, which need not be the one compiled for.
     device = SimpleNamespace(compute_capability=capability)
-    with mock.patch.object(dispatcher, "get_current_device", lambda: device):
+    with (
+        mock.patch.object(dispatcher, "get_current_device", lambda: device),
+        mock.patch.object(nvvm, "compile_ir", _compile_rolled),
+    ):
         code, _ = cuda.compile(
-            entry, signature, device=False, abi="numba", cc=capability, launch_bounds=block
+            entry, signature, device=False, abi="numba", cc=capability, launch_bounds=bounds
         )
     return code
+
+
+def _compile_rolled(modules: list[str], **options: Any) -> bytes:
+    """Unrolling loops of unknown length doubles the registers, and Numba has no switch for it."""
+    hint = (
+        '\n!99990 = distinct !{!99990, !99991}\n!99991 = !{!"llvm.loop.unroll.runtime.disable"}\n'
+    )
+    marked = [_BRANCH.sub(r"\g<0>, !llvm.loop !99990", module) + hint for module in modules]
+    return _compile_ir(marked, **options)
 
 
 def cubin(code: str, capability: tuple[int, int]) -> tuple[bytes, str]:
@@ -104,16 +105,50 @@ def _load_fresh(builder: Any, items: Any, index: Any) -> Any:
     return builder.asm(kind, "ld.volatile.u64 $0, [$1];", "=l,l", [address], side_effect=True)
 
 
+def _register(name: str, builder: Any) -> Any:
+    return builder.zext(call(builder, f"llvm.nvvm.read.ptx.sreg.{name}.x", I32), I64)
+
+
+def _number_in_grid(builder: Any) -> Any:
+    first = builder.mul(_register("ctaid", builder), _register("ntid", builder))
+    return builder.add(first, _register("tid", builder))
+
+
+def _meet(builder: Any, code: str, constraints: str, result: Any, *values: Any) -> Any:
+    # The compiler copies Numba's own barrier into both arms of a branch, where a warp that splits
+    # has undefined behaviour. It must not copy this one, which is in any case safe for such a warp.
+    kind = ir.FunctionType(result, [value.type for value in values])
+    instruction = ir.InlineAsm(kind, code, constraints + "~{memory}", side_effect=True)
+    return builder.call(instruction, values, attrs=("convergent",))
+
+
+def _barrier(builder: Any) -> None:
+    _meet(builder, "barrier.sync 0;", "", ir.VoidType())
+
+
+def _team_any(builder: Any, flag: Any) -> Any:
+    code = (
+        "{ .reg .pred %flag; setp.ne.u32 %flag, $1, 0; barrier.red.or.pred %flag, 0, %flag; "
+        "selp.u32 $0, 1, 0, %flag; }"
+    )
+    return builder.trunc(_meet(builder, code, "=r,r,", I32, builder.zext(flag, I32)), I1)
+
+
 @functools.cache
-def _shared_vocabulary(alone: bool) -> dict[str, Any]:
-    names = scalar_primitives(extending, alone) | lane_primitives(extending, 1)
-    names["load_fresh"] = intrinsic(extending, INTEGER, POINTER, INTEGER)(_load_fresh)
-    for bits, item in ITEMS.items():
-        declare = intrinsic(extending, types.CPointer(item), INTEGER)
-        for name, make in (("pointer", _global_pointer), ("fast_pointer", _shared_pointer)):
-            names[f"{name}_{bits}"] = declare(functools.partial(make, ir.IntType(bits)))
-    return names
-
-
 def _vocabulary(alone: bool) -> dict[str, Any]:
-    return _shared_vocabulary(alone) | {name: _jit(f) for name, f in teamwork(alone).items()}
+    """A team is a block; a team of one is a thread of a block."""
+    declare = functools.partial(intrinsic, extending)
+    names = scalar_primitives(extending, alone) | lane_primitives(extending, 1)
+    names["load_fresh"] = declare(INTEGER, POINTER, INTEGER)(_load_fresh)
+    for bits, item in ITEMS.items():
+        pointer = declare(types.CPointer(item), INTEGER)
+        for name, make in (("pointer", _global_pointer), ("fast_pointer", _shared_pointer)):
+            names[f"{name}_{bits}"] = pointer(functools.partial(make, ir.IntType(bits)))
+    if alone:
+        return names | {"team_number": declare(INTEGER)(_number_in_grid)}
+    return names | {
+        "team_number": declare(INTEGER)(functools.partial(_register, "ctaid")),
+        "thread_number": declare(INTEGER)(functools.partial(_register, "tid")),
+        "barrier": declare(NOTHING)(_barrier),
+        "team_any": declare(FLAG, FLAG)(_team_any),
+    }

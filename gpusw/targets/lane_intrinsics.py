@@ -39,7 +39,7 @@ def _local_array(extending: ModuleType, item: LanesType) -> Any:
 
         return (types.CPointer(item)(count), lower) if isinstance(count, types.Literal) else None
 
-    return extending.intrinsic(prefer_literal=True)(local_array)
+    return extending.intrinsic(local_array)
 
 
 def _spread(builder: Any, value: Any, kind: Any) -> Any:
