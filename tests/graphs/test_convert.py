@@ -100,7 +100,10 @@ def test_faults_are_named(source, message):
 @pytest.mark.parametrize(
     ("columns", "attributes"),
     [
-        (["src", "dst", "weights"], {}),
+        (
+            ["src", "dst", None],
+            dict.fromkeys(["source_columns", "destination_columns", "weight_column"]),
+        ),
         (
             ["a", "b", "km"],
             {"source_columns": "a", "destination_columns": ["b"], "weight_column": "km"},

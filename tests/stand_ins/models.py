@@ -1,0 +1,29 @@
+"""A small model for each sampling kernel, and for each way through it."""
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from gpusw import Ising, Potts, RandomCluster, lattice
+from gpusw.arguments import to_host
+
+_ODD, _EVEN = lattice((7, 5)), lattice((6, 6))
+EVERY_KERNEL = {
+    "bounding chain": ("swendsen-wang", Potts(_ODD, 3, 0.4)),
+    "bond sandwich": ("bond-heat-bath", Potts(_ODD, 3, "critical")),
+    "bond sandwich, ghost": ("bond-heat-bath", Ising(_ODD, 0.4, field=0.2)),
+    "bond sandwich, crossed": ("bond-heat-bath", RandomCluster(_ODD, 0.4, 0.4)),
+    "sliced spins": ("spin-heat-bath", Ising(_EVEN, 0.2)),
+    "weighted spins": ("spin-heat-bath", Ising(_EVEN, 0.3, coupling=np.cos(np.arange(72)))),
+    "Potts spins": ("spin-heat-bath", Potts(_EVEN, 3, 0.3, coupling=-1)),
+    "tree": ("tree", Potts(lattice(9), 3, 1)),
+    "tables": ("elimination", Ising(lattice((3, 4)), 0.5)),
+}
+
+
+def scipy_labels(xp, sources, destinations, n_nodes):
+    """In cuGraph's place: like it, this needs both directions, and gives arbitrary labels."""
+    pairs = to_host(sources), to_host(destinations)
+    matrix = coo_array((np.ones(len(sources)), pairs), shape=(n_nodes, n_nodes))
+    labels = connected_components(matrix, connection="strong")[1]
+    return xp.asarray(np.random.default_rng(0).permutation(n_nodes).astype(np.int32)[labels])
