@@ -1,14 +1,13 @@
 """A batch of samples on its device, and the columns that observables are made from."""
 
 import math
-import weakref
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from gpusw.analysis.gauges import ClusterGauge, SpinGauge, periodic_axes
+from gpusw.analysis.gauges import ClusterGauge, periodic_axes, spin_gauge
 from gpusw.arguments import to_host
 from gpusw.graphs.graph import Graph
 from gpusw.kernels.run import Rows
@@ -20,8 +19,6 @@ from gpusw.targets.launch import Target
 #: A column is one number for each sample, or a function that sums an array over some samples.
 Column = Floats | Callable[[slice], Any]
 
-_gauges: "weakref.WeakKeyDictionary[SpinModel, SpinGauge]" = weakref.WeakKeyDictionary()
-
 
 def clusters_tell_correlations(model: Model) -> bool:
     """Whether two sites' correlation is the chance that they lie in one cluster."""
@@ -30,10 +27,6 @@ def clusters_tell_correlations(model: Model) -> bool:
     form = options(model).problem.whole
     is_symmetric = form.fields is None and not form.clamps and model.palette[1] != 0
     return bool(is_symmetric and (form.couplings >= 0).all())
-
-
-def spin_gauge(model: SpinModel) -> SpinGauge:
-    return _gauges.get(model) or _gauges.setdefault(model, SpinGauge(model))
 
 
 def longest_periodic_axes(graph: Graph) -> list[int]:
@@ -63,7 +56,7 @@ class Batch:
         rows = Rows(self.spins, 0, len(self.spins), self.n_sites, problem.base, problem.step)
         columns = spin_gauge(self.model).read(self.target, rows)
         e, m2 = columns["e"], columns["m2"]
-        return columns | {"e2": e * e, "abs_m": np.sqrt(m2), "m4": m2 * m2}
+        return columns | {"e2": e * e, "m4": m2 * m2}
 
     @cached_property
     def bonds(self) -> Any:

@@ -1,22 +1,40 @@
-"""Which Markov steps continue an exact sample, and how many. The model alone decides."""
+"""Which Markov steps may continue an exact sample, and what they cost.
 
+The costs are formulas in the model, and never timings, so every machine makes the same plan.
+"""
+
+import contextlib
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gpusw.analysis.batch import spin_gauge
-from gpusw.methods import Elimination, SpinHeatBath, Tree
-from gpusw.methods.plain_steps import HeatBathStepper, Stepper, SwendsenWangStepper, WolffStepper
+from gpusw.analysis.gauges import spin_gauge
+from gpusw.methods import Elimination, Method, SpinHeatBath, Tree
+from gpusw.methods.plain_steps import (
+    HeatBathStepper,
+    MultiClusterStepper,
+    Stepper,
+    SwendsenWangStepper,
+    WolffStepper,
+)
+from gpusw.methods.scaling import Scaling
 from gpusw.models import Model, SpinModel
 from gpusw.models.reductions import Unsuited
 from gpusw.sampling.choice import closeness_to_critical, options, relaxation_time
 
 STEPPERS: dict[str, type[Stepper]] = {
-    kind.name: kind for kind in (HeatBathStepper, SwendsenWangStepper, WolffStepper)
+    kind.name: kind
+    for kind in (HeatBathStepper, MultiClusterStepper, SwendsenWangStepper, WolffStepper)
 }
-#: A chain's steps may cost this many times its exact start.
-_STEPS_PER_START = 12
+FEWEST_CHAINS = 100
+#: A chain's steps may cost this many times its exact start. Longer ones would save little, and
+#: leave too few chains to share among threads.
+_STEPS_PER_START = 10
 _FEWEST_ROUNDS, _MOST_ROUNDS = 16, 4096
-#: Single-site steps beat cluster steps while they relax within this many sweeps.
-_SLOWEST_HEAT_BATH = 60
+#: Python's part in a round; turning a site into bits and back; a bond's part in labelling clusters.
+_ROUND_NANOSECONDS, _PACKING_NANOSECONDS, _LABELLING_NANOSECONDS = 2e5, 0.3, 10
+#: The heat bath's relaxation time is taken to be this where it is unknown.
+_USUAL_RELAXATION = 6
 
 
 @dataclass(frozen=True)
@@ -32,38 +50,85 @@ class Continuation:
         return self.stride * (self.rounds - 1)
 
 
-def continuation_for(model: Model, method_name: str) -> Continuation | None:
+@dataclass(frozen=True)
+class Route:
+    """One kind of step, and its prices in nanoseconds."""
+
+    kind: str
+    stride: int
+    #: How many rounds are expected to be worth one independent sample.
+    rounds_per_sample: float
+    start: float
+    #: A round costs ``each`` for every chain, and ``shared`` for every ``together`` or fewer.
+    each: float
+    shared: float
+    together: int
+
+    def cost(self, chains: int, rounds: int) -> float:
+        per_round = chains * self.each + math.ceil(chains / self.together) * self.shared
+        return chains * self.start + rounds * per_round
+
+    def cheapest(self, measurements: float, most_rounds: int = _MOST_ROUNDS) -> tuple[int, int]:
+        """The chains and the rounds that give this many measurements soonest."""
+        affordable = _STEPS_PER_START * self.start / (self.each + self.shared / self.together)
+        longest = min(max(affordable, _FEWEST_ROUNDS), most_rounds)
+        chains = min(math.sqrt(measurements * self.shared / self.start), self.together)
+        chains = math.ceil(max(chains, measurements / longest, FEWEST_CHAINS))
+        if chains > self.together:
+            chains += -chains % self.together
+        return chains, math.ceil(measurements / chains)
+
+
+def routes_for(model: Model, method_name: str, with_clusters: bool) -> list[Route]:
+    """``with_clusters`` says that measuring a state takes more than its energy and its m."""
     if not isinstance(model, SpinModel) or method_name in (Elimination.name, Tree.name):
-        return None
-    method = options(model).method(method_name)
-    for kind, stride in _candidates(model):
-        try:
-            stepper = options(model).stepper(kind)
-        except Unsuited:
-            continue
-        start = method.cost(2 * method.first_guess) / method.unit
-        rounds = (
-            _STEPS_PER_START
-            * start
-            / (stride * stepper.step_nanoseconds + spin_gauge(model).nanoseconds)
-        )
-        return Continuation(kind.name, stride, int(min(max(rounds, _FEWEST_ROUNDS), _MOST_ROUNDS)))
-    return None
+        return []
+    graph, method = model.graph, options(model).method(method_name)
+    measuring = spin_gauge(model).nanoseconds
+    measuring += with_clusters * _LABELLING_NANOSECONDS * graph.n_edges
+    start, routes = _start_nanoseconds(model, method) + measuring, []
+    for kind, steps_per_sample in _kinds(model, method):
+        with contextlib.suppress(Unsuited):
+            step = options(model).stepper(kind).step_nanoseconds
+            pause = measuring + (kind.together > 1) * _PACKING_NANOSECONDS * graph.n_nodes
+            # The spacing that is best if correlations decay exponentially.
+            in_steps = (pause + _ROUND_NANOSECONDS / 512) * kind.together / step
+            stride = max(1, round((1.5 * in_steps * steps_per_sample**2) ** (1 / 3)))
+            if kind.together > 1:
+                prices = (pause, stride * step + _ROUND_NANOSECONDS, kind.together)
+            else:
+                prices = (pause + stride * step + _ROUND_NANOSECONDS / FEWEST_CHAINS, 0, 1)
+            worth = 1 / math.tanh(stride / steps_per_sample)
+            routes.append(Route(kind.name, stride, worth, start, *prices))
+    return routes
 
 
-def _candidates(model: SpinModel) -> list[tuple[type[Stepper], int]]:
-    """Kinds of step, best first, with about the number that decorrelates the magnetisation."""
+def _kinds(model: SpinModel, method: Method) -> Iterator[tuple[type[Stepper], float]]:
+    """With about the number of steps from one independent magnetisation to the next."""
+    relaxation, is_hot = _relaxation(model), isinstance(method, SpinHeatBath)
+    try:
+        scaling = Scaling(options(model).problem.clusters)
+    except Unsuited:
+        yield HeatBathStepper, 1.4 * relaxation
+        return
+    yield SwendsenWangStepper, 1 + scaling.slowness
+    if scaling.is_known or not is_hot:
+        yield MultiClusterStepper, scaling.slowness
+        yield WolffStepper, 0.6 * (1 + scaling.slowness) / scaling.cluster_share
+    if scaling.is_known or is_hot:
+        yield HeatBathStepper, 1 + (1.4 if is_hot else 2.6) * relaxation
+
+
+def _relaxation(model: SpinModel) -> float:
     form = options(model).problem.whole
-    candidates: list[tuple[type[Stepper], int]] = [(SwendsenWangStepper, 1), (HeatBathStepper, 8)]
-    closeness = closeness_to_critical(form)
-    if closeness is None:
-        return candidates[:: -1 if options(model).choice().method == SpinHeatBath.name else 1]
-    if closeness > 0.95:
-        axes = sum(side > 1 for side in form.graph.shape[:3]) if form.graph.geometry else 2
-        exponent = 0.3 if axes == 3 and form.graph.n_edges > 2 * form.graph.n_nodes else 0.1
-        candidates.insert(0, (WolffStepper, round(form.graph.n_nodes**exponent)))
+    if (closeness := closeness_to_critical(form)) is None:
+        return _USUAL_RELAXATION
     # The ordered phase relaxes like the disordered one at twice the distance from the point.
-    sweeps = relaxation_time(form, min(closeness, max(0, 1 - 2 * (closeness - 1))))
-    if sweeps < _SLOWEST_HEAT_BATH:
-        candidates.insert(0, (HeatBathStepper, max(4, round(sweeps))))
-    return candidates
+    return relaxation_time(form, min(closeness, max(0, 1 - 2 * (closeness - 1))))
+
+
+def _start_nanoseconds(model: SpinModel, method: Method) -> float:
+    if isinstance(method, SpinHeatBath) and method.is_sliced:
+        step = options(model).stepper(HeatBathStepper).step_nanoseconds / HeatBathStepper.together
+        return step * method.first_guess * (1 + _relaxation(model)) / 2
+    return method.cost(method.first_guess) / method.unit * (model.q - 1) ** 0.5

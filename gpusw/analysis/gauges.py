@@ -1,6 +1,8 @@
 """Launches of the kernels that measure samples."""
 
 import math
+import weakref
+from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +12,7 @@ from numpy.typing import NDArray
 from gpusw.arguments import to_host
 from gpusw.errors import ArgumentError
 from gpusw.graphs.graph import Graph
-from gpusw.kernels import measure
+from gpusw.kernels import measure, sliced_measure
 from gpusw.kernels.run import Rows
 from gpusw.models import SpinModel
 from gpusw.models.forms import Floats
@@ -19,49 +21,101 @@ from gpusw.targets.launch import Kernel, Launch, Space, Target
 #: Shorter runs of like bonds gain nothing from vectors.
 _SHORTEST_RUN = 8
 _MAX_WINDING_AXES = 3
+#: Its inverse, over the number of sites, is still a normal float.
+_FINEST_EXPONENT = 900
 
 
-class SpinGauge:
+class SpinGauge(ABC):
     """Each sample's energy, and its magnetisation or that squared."""
+
+    #: About what one sample costs a CPU core.
+    nanoseconds: float
 
     def __init__(self, model: SpinModel) -> None:
         form, self.offset = model.unit_form()
-        self.q, self.palette, self.n_sites = form.q, model.palette, form.graph.n_nodes
-        gains = np.zeros(0)
+        self.form = form
+        self.n_sites = form.graph.n_nodes
+        self.gains = np.zeros((0, self.n_sites))
         if form.fields is not None:
             self.offset += form.fields[:, 0].sum()
-            gains = (form.fields[:, 1:] - form.fields[:, :1]).T
+            self.gains = (form.fields[:, 1:] - form.fields[:, :1]).T
         # The finest power of two at which no sum overflows.
-        total = np.abs(form.bond_couplings).sum() + np.abs(gains).sum()
-        self.exponent = 61 - math.frexp(total)[1]
-        self.typical_exponent = math.frexp(total / max(form.graph.n_edges + gains.size, 1))[1]
-        weights = self._fixed(form.bond_couplings)
-        runs, single = np.empty((0, 3), np.int64), np.arange(form.graph.n_edges)
-        if form.couplings.ndim == 0:
-            runs, single = form.graph.derived(_runs_of_bonds)
-        self.terms = measure.Terms(
-            form.q, len(runs), np.column_stack([runs, weights[: len(runs)]]), len(single),
-            form.graph.edges[single], weights[single], gains.size > 0, self._fixed(gains),
-        )  # fmt: skip
-        self.nanoseconds = 10 + 0.1 * form.graph.n_edges + len(single) + self.n_sites * (self.q > 2)
+        total = np.abs(form.bond_couplings).sum() + np.abs(self.gains).sum()
+        self.exponent = min(61 - math.frexp(total)[1], _FINEST_EXPONENT)
+        self.typical_exponent = math.frexp(total / max(form.graph.n_edges + self.gains.size, 1))[1]
 
+    @abstractmethod
     def read(self, target: Target, rows: Rows) -> dict[str, Floats]:
-        """Per site: the energy ``e``, ``m2`` and, for two colours, ``m``."""
-        results = target.xp.zeros((rows.n_rows, 2), np.int64)
-        counts = measure.Counts(Space(np.int32, self.q))
-        groups = (rows, self.terms, measure.Results(results), counts)
-        sizes = (rows.n_rows, min(max(2, self.n_sites // 32), 128), self.nanoseconds)
-        target.run(Launch(Kernel(measure.measure_spins), groups, *sizes))
-        weight, order = to_host(results).T
-        columns = {"e": (-self.offset - np.ldexp(weight, -self.exponent)) / self.n_sites}
-        if self.q > 2:
-            return columns | {"m2": (order / self.n_sites**2 * self.q - 1).clip(0) / (self.q - 1)}
-        base, step = (rows.base, rows.step) if rows.base else (1, -2)
-        m = (base * self.n_sites + step * order) / self.n_sites
-        return columns | {"m": m, "m2": m * m}
+        """Per site: the energy ``e``, ``abs_m``, ``m2`` and, for two colours, ``m``."""
 
     def _fixed(self, values: Floats) -> NDArray[np.int64]:
         return np.rint(np.ldexp(values, self.exponent)).astype(np.int64, order="C")
+
+    def _energies(self, weights: NDArray[np.int64]) -> Floats:
+        energies: Any = weights * -math.ldexp(1 / self.n_sites, -self.exponent)
+        energies -= self.offset / self.n_sites
+        return energies
+
+
+class TwoColourGauge(SpinGauge):
+    def __init__(self, model: SpinModel) -> None:
+        super().__init__(model)
+        couplings, ends = self.form.bond_couplings, self.form.graph.edges
+        self.offset += couplings.sum()
+        sites = np.flatnonzero(self.gains)
+        if len(sites):
+            to_colour_0 = np.column_stack([sites, np.full_like(sites, self.n_sites)])
+            ends = np.concatenate([ends, to_colour_0], dtype=np.int32)
+        weights = self._fixed(np.append(-couplings, self.gains.ravel()[sites]))
+        self.cuts = sliced_measure.Cuts(len(ends), ends, weights)
+        self.nanoseconds = 10 + 0.15 * self.n_sites + 0.05 * len(ends)
+
+    def read(self, target: Target, rows: Rows) -> dict[str, Floats]:
+        jobs = -(-rows.n_rows // sliced_measure.GROUP)
+        results = target.xp.zeros((2, jobs * sliced_measure.GROUP), np.int64)
+        columns = sliced_measure.Columns(Space(np.int32, self.n_sites + 1))
+        groups = (rows, self.cuts, sliced_measure.Totals(results[0], results[1]), columns)
+        sizes = (jobs, min(self.cuts.n_terms // 128, 128), sliced_measure.GROUP * self.nanoseconds)
+        target.run(Launch(Kernel(sliced_measure.measure_groups), groups, *sizes))
+        weights, counts = to_host(results)[:, : rows.n_rows]
+        # Two Potts colours count as the spins 1 and -1.
+        base, step = (rows.base, rows.step) if rows.base else (1, -2)
+        m = counts * float(step)
+        m += base * self.n_sites
+        m /= self.n_sites
+        return {"e": self._energies(weights), "m": m, "abs_m": np.abs(m), "m2": m * m}
+
+
+class ManyColourGauge(SpinGauge):
+    def __init__(self, model: SpinModel) -> None:
+        super().__init__(model)
+        form, graph = self.form, self.form.graph
+        weights = self._fixed(form.bond_couplings)
+        runs, single = np.empty((0, 3), np.int64), np.arange(graph.n_edges)
+        if form.couplings.ndim == 0:
+            runs, single = graph.derived(_runs_of_bonds)
+        self.terms = measure.Terms(
+            form.q, len(runs), np.column_stack([runs, weights[: len(runs)]]), len(single),
+            graph.edges[single], weights[single], self.gains.size > 0, self._fixed(self.gains),
+        )  # fmt: skip
+        self.nanoseconds = 10 + 0.1 * graph.n_edges + len(single) + self.n_sites
+
+    def read(self, target: Target, rows: Rows) -> dict[str, Floats]:
+        q, results = self.form.q, target.xp.zeros((rows.n_rows, 2), np.int64)
+        groups = (rows, self.terms, measure.Results(results), measure.Counts(Space(np.int32, q)))
+        sizes = (rows.n_rows, min(max(2, self.n_sites // 32), 128), self.nanoseconds)
+        target.run(Launch(Kernel(measure.measure_colours), groups, *sizes))
+        weights, squares = to_host(results).T
+        m2 = (squares * float(q) / self.n_sites**2 - 1).clip(0) / (q - 1)
+        return {"e": self._energies(weights), "abs_m": np.sqrt(m2), "m2": m2}
+
+
+_gauges: "weakref.WeakKeyDictionary[SpinModel, SpinGauge]" = weakref.WeakKeyDictionary()
+
+
+def spin_gauge(model: SpinModel) -> SpinGauge:
+    kind = TwoColourGauge if model.q == 2 else ManyColourGauge
+    return _gauges.get(model) or _gauges.setdefault(model, kind(model))
 
 
 def _runs_of_bonds(graph: Graph) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

@@ -98,6 +98,12 @@ def resolve(model: Model, wanted: Wanted) -> dict[str, Observable]:
     }
 
 
+def are_standard(observables: Mapping[str, Observable]) -> bool:
+    """Whether they need only each sample's energy and magnetisation, which cost little."""
+    cheap = {column for it in STANDARD.values() for column in it.columns}
+    return all(cheap.issuperset(it.columns) for it in observables.values())
+
+
 def largest_size(model: Model, observables: Mapping[str, Observable]) -> int:
     """The most numbers that one of the named observables holds."""
     graph = model.graph

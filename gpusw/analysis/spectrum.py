@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusw.analysis.batch import spin_gauge
+from gpusw.analysis.gauges import spin_gauge
 from gpusw.models.forms import Floats
 
 #: Independent groups of samples, for the jackknife.

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpusw.analysis.batch import Batch
 from gpusw.analysis.estimates import Estimate, jackknife
-from gpusw.analysis.observables import STANDARD, Observable, evaluate, largest_size
+from gpusw.analysis.observables import Observable, are_standard, evaluate, largest_size
 from gpusw.analysis.spectrum import GROUPS, Spectrum
 from gpusw.arguments import require_memory, to_host
 from gpusw.models import Model
@@ -20,7 +20,6 @@ from gpusw.models.forms import Floats
 _MOST_BLOCKS, _FEWEST_BLOCKS = 1024, 100
 _NUMBERS_IN_BLOCKS = 1 << 23
 _CHUNK_BYTES, _MOST_IN_CHUNK = 1 << 24, 1 << 12
-_CHEAP_COLUMNS = {column for it in STANDARD.values() for column in it.columns}
 
 
 class Tally:
@@ -38,7 +37,7 @@ class Tally:
         self.edges = np.arange(blocks + 1) * n // blocks
         #: About the memory that measuring one sample takes.
         self.row_bytes = graph.n_nodes + 100
-        if not _CHEAP_COLUMNS.issuperset(self.columns):
+        if not are_standard(observables):
             self.row_bytes += 32 * graph.n_nodes + 8 * graph.n_edges + size
         #: Batches may be cut only at block edges and at multiples of this.
         self.chunk = min(1 << (_CHUNK_BYTES // self.row_bytes | 1).bit_length() - 1, _MOST_IN_CHUNK)

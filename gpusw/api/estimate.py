@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gpusw.analysis.continuation import continuation_for
+from gpusw.analysis.continuation import routes_for
 from gpusw.analysis.estimates import Estimates
-from gpusw.analysis.observables import Wanted, resolve
+from gpusw.analysis.observables import Wanted, are_standard, resolve
 from gpusw.analysis.precision import sized_for
 from gpusw.analysis.spectrum import Spectrum
 from gpusw.analysis.streaming import Recipe, measure_range
@@ -92,7 +92,8 @@ def run_recipe(
         return float(np.fmax.reduce(np.ravel(tally.estimates(model)[name].error)))
 
     if error is not None:
-        recipe = sized_for(error, recipe, continuation_for(model, request.method), pilot)
+        routes = routes_for(model, request.method, not are_standard(recipe.observables))
+        recipe = sized_for(error, recipe, routes, pilot)
     tally, device = _tally(request, recipe, client, report)
     going_on = recipe.continuation
     steps, kind = (going_on.steps, going_on.kind) if going_on else (0, None)

@@ -43,10 +43,10 @@ class Displacements(NamedTuple):
     offsets: Integers
 
 
-def measure_spins(
+def measure_colours(
     team: Team, job: int, rows: Rows, terms: Terms, results: Results, counts: Counts
 ) -> None:
-    """Write the log weight, and the number of sites of colour 1 or the sum of squared counts."""
+    """For rows of colours: write the log weight, and the sum of the colours' squared counts."""
     row = row_of(rows, rows.first + job)
     fill(team, counts.items, terms.q, 0)
     clear_board(team)
@@ -60,19 +60,13 @@ def measure_spins(
     for bond in range(team.thread, terms.n_bonds, WIDTH):
         agree = row[terms.ends[2 * bond]] == row[terms.ends[2 * bond + 1]]
         weight += terms.weights[bond] & -agree
-    if terms.q == 2:
-        for site in range(team.thread, rows.length, WIDTH):
-            order += row[site] != rows.base
-        for site in range(team.thread, rows.length * terms.has_fields, WIDTH):
-            weight += terms.fields[site] & -(row[site] != rows.base)
-    else:
-        for site in range(team.thread, rows.length, WIDTH):
-            team_add(counts.items, row[site], 1)
-            if terms.has_fields and row[site]:
-                weight += terms.fields[(row[site] - 1) * rows.length + site]
-        barrier()
-        for colour in range(team.thread, terms.q, WIDTH):
-            order += counts.items[colour] * counts.items[colour]
+    for site in range(team.thread, rows.length, WIDTH):
+        team_add(counts.items, row[site], 1)
+        if terms.has_fields and row[site]:
+            weight += terms.fields[(row[site] - 1) * rows.length + site]
+    barrier()
+    for colour in range(team.thread, terms.q, WIDTH):
+        order += counts.items[colour] * counts.items[colour]
     results.items[2 * job] = team_sum(team, 0, weight)
     results.items[2 * job + 1] = team_sum(team, 1, order)
 

@@ -1,0 +1,163 @@
+"""Time to a standard error on |m| against mcising, and what streaming adds to sampling.
+
+Run ``python -m bench.estimates``; ``--help`` lists the options. It needs ``pip install mcising``.
+Every time is one thread's CPU time, with the kernels compiled beforehand.
+"""
+
+import argparse
+import math
+import time
+import tracemalloc
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import gpusw
+
+#: Lattice kind, shape and beta.
+HEADLINE = [
+    ("square", (64, 64), 0.3),
+    ("square", (64, 64), "critical"),
+    ("square", (64, 64), 0.5),
+    ("cubic", (16, 16, 16), "critical"),
+]
+FURTHER = [
+    ("square", (16, 16), "critical"),
+    ("square", (33, 33), 0.42),
+    ("square", (128, 128), 0.46),
+    ("square", (128, 128), "critical"),
+    ("square", (64, 64), 0.8),
+    ("triangular", (48, 48), "critical"),
+    ("honeycomb", (32, 32), "critical"),
+    ("cubic", (12, 12, 12), 0.25),
+]
+ALGORITHMS = ("metropolis", "swendsen_wang", "wolff")
+#: The sites visited between measurements, as shares of the lattice.
+SPACINGS = (1, 3)
+ONE_THREAD = {"device": "cpu", "threads": 1}
+
+
+def timed(run: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.process_time()
+    result = run()
+    return time.process_time() - start, result
+
+
+def error_of_mean(series: np.ndarray) -> float:
+    """With the autocorrelations summed over a window of six times their sum (Sokal's rule)."""
+    n = len(series)
+    power = np.abs(np.fft.rfft(series - series.mean(), 2 * n)) ** 2
+    covariances = np.fft.irfft(power)[: n // 2] / n
+    times = np.cumsum(covariances / covariances[0]) - 0.5
+    wide_enough = np.arange(len(times)) >= 6 * np.maximum(times, 0.5)
+    if not wide_enough.any():
+        return math.inf
+    return math.sqrt(2 * times[wide_enough.argmax()] * covariances[0] / n)
+
+
+def peer_error(kind: str, model: Any, algorithm: str, spacing: int, seconds: float) -> float:
+    """The standard error that mcising reaches in ``seconds``, after a burn-in that is free."""
+    from mcising._core import IsingSimulation
+
+    chain = IsingSimulation(model.graph.shape[0], 1, 0, 0, 0, 1, algorithm, kind)
+    start = gpusw.sample(model, 1, rng=1, **ONE_THREAD).spins[0]
+    chain.set_spins(start)
+    sweep = partial(chain.sweep, temperature=1 / model.beta)
+    steps = max(1, round(spacing * model.graph.n_nodes * 200 / sweep(200)[1]))
+    series, began = [], time.process_time()
+    while (spent := time.process_time() - began) < seconds:
+        for _ in range(50):
+            sweep(steps)
+            series.append(chain.magnetization())
+    return error_of_mean(np.abs(series)) * math.sqrt(spent / seconds)
+
+
+def against_peer(cases: list[Any], seconds: float) -> None:
+    print(
+        "| Lattice | beta | mcising's best | Its error | Our error | Our steps | Our s | Faster |"
+    )
+    print("|---|---|---|---|---|---|---|---|")
+    for kind, shape, beta in cases:
+        graph = gpusw.lattice(shape, kind="hypercubic" if kind in ("square", "cubic") else kind)
+        model = gpusw.Ising(graph, beta)
+        settings = [(algorithm, spacing) for algorithm in ALGORITHMS for spacing in SPACINGS]
+        best = min(settings, key=lambda each: peer_error(kind, model, *each, seconds / 10))
+        error = peer_error(kind, model, *best, seconds)
+        gpusw.estimate(model, error=3 * error, rng=0, **ONE_THREAD)
+        fresh = gpusw.Ising(gpusw.lattice(shape, kind=graph.geometry.kind), beta)
+        ours, found = timed(partial(gpusw.estimate, fresh, error=error, rng=1, **ONE_THREAD))
+        reached = found["abs_magnetisation"].error
+        # An error that is missed is charged for; one that is bettered earns nothing.
+        charged = ours * max(1, reached / error) ** 2
+        print(
+            f"| {'x'.join(map(str, shape))} {kind} | {beta} | {best[0]} | {error:.2g} "
+            f"| {reached:.2g} | {found.chains:,} x {found.steps:,} {found.step_kind} "
+            f"| {ours:.2f} | {seconds / charged:.1f}x |",
+            flush=True,
+        )
+
+
+def streaming_cases() -> dict[str, Any]:
+    rng = np.random.default_rng(0)
+    weights = np.triu(rng.gamma(1, 0.4, (14, 14)) * (rng.random((14, 14)) < 0.7), 1)
+    dense = np.triu(rng.normal(0, 0.01, (100, 100)), 1)
+    square = gpusw.lattice((64, 64))
+    signs = rng.choice([-1, 1], square.n_edges)
+    return {
+        **{f"64x64, beta {beta}": gpusw.Ising(square, beta) for beta in (0.1, 0.3, "critical")},
+        "64x64, beta 0.3, field 0.1": gpusw.Ising(square, 0.3, field=0.1),
+        "64x64 ±J, beta 0.2": gpusw.Ising(square, 0.2, coupling=signs),
+        "64x64 three colours, beta 0.3": gpusw.Potts(square, 3, 0.3),
+        "8x8, beta 0.2": gpusw.Ising(gpusw.lattice((8, 8)), 0.2),
+        "14-node network": gpusw.Ising(weights + weights.T, 1, field=-3, values=(0, 1)),
+        "dense 100-node network": gpusw.Ising(dense + dense.T, 1, field=rng.normal(0, 0.5, 100)),
+    }
+
+
+def peak_megabytes(run: Callable[[], object]) -> float:
+    tracemalloc.start()
+    run()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def streaming(seconds: float, repeats: int) -> None:
+    print("| Model | n | sample, s | estimate, s | Added | Peak MB at n | At 4 n |")
+    print("|---|---|---|---|---|---|---|")
+    for name, model in streaming_cases().items():
+        runs = [partial(run, model, rng=1, **ONE_THREAD) for run in (gpusw.sample, gpusw.estimate)]
+        n = 64
+        for run in runs:
+            run(n)
+        while (spent := timed(partial(runs[0], n))[0]) < seconds / 4:
+            n *= 4
+        n = round(n * seconds / spent)
+        times = [[timed(partial(run, n))[0] for run in runs] for _ in range(repeats)]
+        plain, measured = np.min(times, axis=0)
+        peaks = [peak_megabytes(partial(runs[1], size)) for size in (n, 4 * n)]
+        print(
+            f"| {name} | {n:,} | {plain:.2f} | {measured:.2f} | {measured / plain - 1:+.0%} "
+            f"| {peaks[0]:.0f} | {peaks[1]:.0f} |",
+            flush=True,
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--table", choices=["headline", "further", "streaming"], action="append")
+    parser.add_argument("--seconds", type=float, default=30, help="mcising's time in each case")
+    parser.add_argument("--repeats", type=int, default=3, help="for streaming; the fastest counts")
+    options = parser.parse_args()
+    for table in options.table or ["headline", "streaming"]:
+        if table == "streaming":
+            streaming(0.5, options.repeats)
+        else:
+            against_peer(HEADLINE if table == "headline" else FURTHER, options.seconds)
+        print()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,95 @@
+"""The energy and the magnetisation of two-colour samples, measured 32 at a time."""
+
+from typing import NamedTuple
+
+from gpusw.kernels.primitives import (
+    LANES,
+    WIDTH,
+    Integers,
+    barrier,
+    lane_of,
+    local_longs,
+    narrow,
+    shifted,
+    spread_long,
+    team_add,
+    where,
+)
+from gpusw.kernels.run import Rows
+from gpusw.kernels.team import Team, fill
+
+GROUP = 32
+#: Shorter rows gain nothing from being read as vectors.
+_SHORT_ROW = 48
+
+
+class Cuts(NamedTuple):
+    """Terms that count where their two ends differ. One more site always has colour 0."""
+
+    n_terms: int
+    ends: Integers
+    weights: Integers
+
+
+class Totals(NamedTuple):
+    """Both are 0 to begin with, and have room for whole groups."""
+
+    weights: Integers
+    counts: Integers  # of sites with colour 1
+
+
+class Columns(NamedTuple):
+    bits: Integers  # bit k of a site is its colour in the group's row k
+
+
+def measure_groups(
+    team: Team, job: int, rows: Rows, cuts: Cuts, totals: Totals, columns: Columns
+) -> None:
+    first = job * GROUP
+    items, count = shifted(rows.items, first * rows.length), min(GROUP, rows.n_rows - first)
+    _transpose(team, items, count, rows.length, rows.base, columns.bits)
+    barrier()
+    sums = local_longs(GROUP)
+    _clear(sums)
+    for term in range(team.thread, cuts.n_terms, WIDTH):
+        differ = columns.bits[cuts.ends[2 * term]] ^ columns.bits[cuts.ends[2 * term + 1]]
+        _add_where(sums, differ, cuts.weights[term])
+    _hand_in(sums, shifted(totals.weights, first))
+    _clear(sums)
+    for site in range(team.thread, rows.length, WIDTH):
+        _add_where(sums, columns.bits[site], 1)
+    _hand_in(sums, shifted(totals.counts, first))
+
+
+def _transpose(
+    team: Team, items: Integers, count: int, length: int, base: int, bits: Integers
+) -> None:
+    fill(team, bits, length + 1, 0)
+    if length < _SHORT_ROW and count == GROUP:
+        for site in range(team.thread, length, WIDTH):
+            column = 0
+            for row in range(GROUP):
+                column |= (items[row * length + site] != base) << row
+            bits[site] = column
+    else:
+        for row in range(count):
+            for site in range(team.thread, length, WIDTH):
+                bits[site] |= 1 << row if items[row * length + site] != base else 0
+
+
+def _clear(sums: Integers) -> None:
+    for part in range(GROUP // LANES):
+        sums[part] = spread_long(0)
+
+
+def _add_where(sums: Integers, bits: int, weight: int) -> None:
+    for part in range(GROUP // LANES):
+        sums[part] = where(bits >> part * LANES, sums[part] + weight, sums[part])
+
+
+def _hand_in(sums: Integers, totals: Integers) -> None:
+    for part in range(GROUP // LANES):
+        high, low = narrow(sums[part] >> 32), narrow(sums[part])
+        for lane in range(LANES):
+            value = lane_of(high, lane) << 32 | lane_of(low, lane)
+            team_add(totals, part * LANES + lane, value)
