@@ -17,14 +17,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    chosen = arguments.device and target_for(arguments.device).name
     versions = _versions()
     print(f"gpusw {__version__}, Python {platform.python_version()}, {', '.join(versions)}")
     print(f"kernel cache: {cache.directory()}")
     cpu = Cpu()
     print(f"cpu: {processor()[0]}, {cpu.cores} threads, {cpu.lanes} lanes")
     devices = ["cpu", *_gpus()]
-    if arguments.device:
-        devices = [target_for(arguments.device).name]
+    if chosen:
+        devices = [chosen]
     has_cugraph = any(version.startswith("pylibcugraph") for version in versions)
     failures = 0
     for device in devices:

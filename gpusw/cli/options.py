@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gpusw import plots
-from gpusw.arguments import import_extra
+from gpusw.arguments import import_extra, whole_number
 from gpusw.cli import messages
 from gpusw.errors import ArgumentError, ClusterError
 from gpusw.files import check_writable
@@ -40,7 +40,7 @@ def add_model_options(parser: argparse.ArgumentParser, temperature: str) -> None
     source.add_argument("--lattice", action="append", metavar="64x64", help="the sides")
     source.add_argument("--graph", action="append", metavar="FILE", help="an edge list or matrix")
     source.add_argument("--complete", action="append", type=int, metavar="N", help="its nodes")
-    graph.add_argument("--kind", choices=KINDS)
+    graph.add_argument("--kind", choices=KINDS, help=f"of the lattice (default: {KINDS[0]})")
     graph.add_argument("--boundary", help="periodic (default), free or fixed; or one each: a,b")
     graph.add_argument("--format", choices=readers.FORMATS, help="of the graph file")
     graph.add_argument("--weight", metavar="NAME", help="the column or attribute of the weights")
@@ -54,8 +54,10 @@ def add_model_options(parser: argparse.ArgumentParser, temperature: str) -> None
     model.add_argument("-q", "--q", type=float, help="the number of colours, or the cluster weight")
     model.add_argument("--coupling", type=float, help="J (default 1); positive favours agreement")
     model.add_argument("--field", metavar="H|FILE", help="a number; q of them, a,b,c; or a file")
-    model.add_argument("--clamp", action="append", metavar="LABEL=VALUE|FILE")
-    model.add_argument("--values", metavar="0,1", help="Ising values, if not -1 and 1")
+    model.add_argument(
+        "--clamp", action="append", metavar="LABEL=VALUE|FILE", help="hold nodes; may be repeated"
+    )
+    model.add_argument("--values", choices=("-1,1", "0,1"), metavar="0,1", help="if not -1,1")
     model.add_argument("--diagonal", choices=("ignore", "field"), help="with values 0,1")
 
 
@@ -155,8 +157,15 @@ def number_or_word(text: str) -> float | str:
         return text.strip().lower()
 
 
+def temperature_value(text: str) -> float | str:
+    value = number_or_word(text)
+    if isinstance(value, str) and value != "critical":
+        raise ArgumentError(f"{text!r} is neither a number nor the word critical")
+    return value
+
+
 def one_model(arguments: argparse.Namespace) -> Model:
-    first, *others = models(arguments, number_or_word(temperature_text(arguments)))
+    first, *others = models(arguments, temperature_value(temperature_text(arguments)))
     if others:
         raise ArgumentError("this command takes one graph; gpusw scan takes several")
     return first
@@ -178,7 +187,7 @@ def models(arguments: argparse.Namespace, temperature: float | str) -> list[Mode
 
 def _graph(arguments: argparse.Namespace, source: str, given: Any) -> Graph:
     if source == "complete":
-        return complete_graph(given)
+        return complete_graph(whole_number("--complete", given, 1))
     if source == "graph":
         keywords = {name: getattr(arguments, name) for name in ("format", "weight", "symmetrise")}
         graph = readers.read_graph(given, **keywords)
@@ -211,7 +220,7 @@ def _model(arguments: argparse.Namespace, graph: Graph, temperature: float | str
     if arguments.model == "potts":
         return Potts(graph, int(q) if q.is_integer() else q, temperature, **keywords)
     if arguments.values is not None:
-        keywords["values"] = tuple(map(number_or_word, arguments.values.split(",")))
+        keywords["values"] = tuple(map(int, arguments.values.split(",")))
     return Ising(graph, temperature, diagonal=arguments.diagonal, **keywords)
 
 

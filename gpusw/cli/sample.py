@@ -30,6 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     options.check_plot(arguments.plot)
+    if arguments.bonds and arguments.out is None and arguments.plot is None:
+        raise ArgumentError("--bonds needs --out or --plot")
     model, n = options.one_model(arguments), options.size_of(arguments)
     checked_size(n, arguments.error)
     wanted = resolve(model, arguments.observables)

@@ -8,7 +8,7 @@ import numpy as np
 from gpusw import plots
 from gpusw.analysis.estimates import Estimate
 from gpusw.api.scan import MAX_POINTS, scan
-from gpusw.arguments import whole_number
+from gpusw.arguments import finite_array, whole_number
 from gpusw.cli import options
 from gpusw.errors import ArgumentError
 from gpusw.files import as_path
@@ -41,27 +41,28 @@ def run(arguments: argparse.Namespace) -> None:
             table[["log_z", "log_z_error"]] = table.log_z()[["log_z", "log_z_error"]]
             if arguments.out:
                 write_table(table, as_path(arguments.out))
-    print(table_as_json(table) if arguments.json else _as_text(table, arguments.observables))
+    with np.printoptions(precision=4, suppress=True):
+        print(table_as_json(table) if arguments.json else _as_text(table, arguments.observables))
     if arguments.plot:
         plots.save(plots.scan(table), arguments.plot)
 
 
 def _values(text: str) -> list[Any]:
     if ":" not in text:
-        return [options.number_or_word(part) for part in text.split(",")]
+        return [options.temperature_value(part) for part in text.split(",")]
     try:
         first, last, points = text.split(":")
-        ends, number = (float(first), float(last)), int(points)
+        ends, number = finite_array("the ends", [float(first), float(last)]), int(points)
     except ValueError:
         raise ArgumentError(f"a range is FIRST:LAST:COUNT, as in 0.3:0.6:31, not {text}") from None
-    grid = np.linspace(*ends, whole_number("a range's COUNT", number, 1, MAX_POINTS))
+    grid = np.linspace(ends[0], ends[1], whole_number("a range's COUNT", number, 1, MAX_POINTS))
     # So that 0.31 in a range is the point that 0.31 in a list is.
     return [float(f"{value:.14g}") for value in grid]
 
 
 def _cell(value: Any, error: Any) -> str:
     is_exact = np.ndim(error) == 0 and error == 0
-    return f"{value:.6g} (exact)" if is_exact else str(Estimate(value, error))
+    return f"{value:.6g} (exact)" if is_exact else " ".join(str(Estimate(value, error)).split())
 
 
 def _as_text(table: Any, named: list[str] | None) -> str:

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from gpusw.analysis import spectrum as spectra
 from gpusw.analysis.estimates import Estimate, Estimates
+from gpusw.analysis.observables import NAMED
+from gpusw.analysis.spectrum import Spectrum
 from gpusw.analysis.streaming import Recipe
 from gpusw.arguments import one_of
 from gpusw.errors import ArgumentError
@@ -33,7 +34,7 @@ from gpusw.runs.sample_files import read_archive
 from gpusw.sampling.sampler import Request
 from gpusw.version import __version__
 
-Result = tuple[Estimates, spectra.Spectrum | None]
+Result = tuple[Estimates, Spectrum | None]
 _INDEX = "scan.json"
 
 
@@ -98,7 +99,6 @@ class ScanFolder:
         return digest({
             "model": self._digests[model], "purpose": purpose, "n": recipe.n,
             "error": error and float(error), "observables": describe_observables(recipe),
-            "spectrum": [spectra.GROUPS, *spectra.COLUMNS],
         })[:32]  # fmt: skip
 
     def recall(self, name: str) -> Result | None:
@@ -112,9 +112,7 @@ class ScanFolder:
                 observable: Estimate(*(it if it.ndim else float(it) for it in arrays[f"e{k}"]))
                 for k, observable in enumerate(header["observables"])
             }
-            spectrum = (
-                spectra.Spectrum(arrays["keys"], arrays["sums"]) if "keys" in arrays else None
-            )
+            spectrum = Spectrum(arrays["keys"], arrays["sums"]) if "keys" in arrays else None
             return Estimates(found, **header["facts"]), spectrum
 
     def keep(self, name: str, model: Model, request: Request, result: Result, client: Any) -> None:
@@ -162,14 +160,15 @@ class ScanFolder:
             file.write(json.dumps(self._index, indent=1).encode())
 
 
-def describe_observables(recipe: Recipe) -> list[list[Any]]:
-    described = [[name, it.value.__name__, *it.columns] for name, it in recipe.observables.items()]
-    if any(callable(part) for parts in described for part in parts):
+def describe_observables(recipe: Recipe) -> list[tuple[str, str]]:
+    """Each one's label and public name, which later releases keep."""
+    if any(callable(column) for it in recipe.observables.values() for column in it.columns):
         raise ArgumentError(
             "a scan with out takes only named observables, since it could not tell whether a "
             "function has changed when it resumes; save the returned table with to_csv"
         )
-    return described
+    names = {observable: name for name, observable in NAMED.items()}
+    return [(label, names.get(it, "standard")) for label, it in recipe.observables.items()]
 
 
 def _table_kind(path: Path) -> str:

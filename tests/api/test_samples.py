@@ -1,0 +1,188 @@
+import csv
+import pickle
+import stat
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import gpusw
+from gpusw import Graph, Ising, Potts, RandomCluster, StoreError, lattice
+from gpusw.api import samples as samples_module
+
+LABELS = ["zeta", "=1+1", "007", 'é,"x"', "@SUM(A1)", "-2+3", "'=a", "a;=1", -4, "\t=1"]
+NAMED = Graph([(k, k + 1) for k in range(9)], weights=np.linspace(-1, 1, 9), labels=LABELS)
+#: Node k is held by a field whose sign is ``SIGNS[k]``, so that columns cannot swap unseen.
+SIGNS = [1, -1, -1, 1, 1, 1, -1, 1, -1, -1]
+PINNED = Ising(NAMED, 1, field=np.multiply(SIGNS, 40))
+MODELS = {
+    "square": Ising(lattice((4, 6)), "critical"),
+    "named": Ising(NAMED, 0.7, field={"007": 1}, values=(0, 1), clamp={"zeta": 0}),
+    "tuples": Ising(nx.grid_2d_graph(2, 3), 0.3, coupling=np.arange(7) / 7, clamp={(0, 1): -1}),
+    "fixed": Potts(lattice((3, 3), boundary=("fixed", "free")), 3, 0.5, field=[0, 0.2, 0]),
+    "masked": Potts(lattice((3, 3), mask=1 - np.eye(3)), 3, 0.5, field=np.eye(6, 3)),
+    "honeycomb": Ising(lattice((2, 2), kind="honeycomb"), 0.3, field=0.1),
+    "wide": Potts(gpusw.path_graph(3), 300, 1.0),
+    "clusters": RandomCluster(lattice((3, 3)), 1.5, np.linspace(0.1, 0.9, 18)),
+    "one node": Ising(Graph([], n_nodes=1), 1.0),
+}
+KINDS = ["npz", "zarr", "npy", "csv"]
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["npz", "zarr"])
+@pytest.mark.parametrize("name", MODELS)
+def test_a_saved_run_holds_all_that_draws_it_again(name, kind):
+    model = MODELS[name]
+    saved = gpusw.sample(model, 30, rng=2**200 + 1, start=7, bonds=name in ("square", "one node"))
+    saved.save(f"a.{kind}")
+    loaded = gpusw.load(f"a.{kind}")
+    for fact in ("seed", "method", "device", "start", "release"):
+        assert getattr(loaded, fact) == getattr(saved, fact)
+    assert list(loaded.model.graph.labels) == list(model.graph.labels)
+    assert repr(loaded.model) == repr(model)
+    again = gpusw.sample(loaded.model, 30, rng=loaded.seed, method=loaded.method, start=7)
+    for other in (loaded, again):
+        np.testing.assert_array_equal(other.array(), saved.array(), strict=True)
+    np.testing.assert_array_equal(loaded.bonds, saved.bonds)
+    np.testing.assert_array_equal(loaded.model.log_weight(saved), model.log_weight(saved))
+    assert str(loaded.estimates()) == str(saved.estimates())
+
+
+@pytest.mark.parametrize("kind", ["npy", "csv"])
+@pytest.mark.parametrize("name", MODELS)
+def test_plain_files_hold_the_values(name, kind):
+    saved = gpusw.sample(MODELS[name], 30, rng=1)
+    saved.save(f"a.{kind}")
+    theirs = np.load("a.npy") if kind == "npy" else pd.read_csv("a.csv").to_numpy()
+    np.testing.assert_array_equal(theirs, saved.array(flat=kind == "csv"))
+    np.testing.assert_array_equal(gpusw.load(f"a.{kind}").array(flat=True), saved.array(flat=True))
+    loaded = gpusw.load(f"a.{kind}", model=MODELS[name])
+    np.testing.assert_array_equal(loaded.array(), saved.array(), strict=True)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_no_samples_can_be_saved(kind):
+    gpusw.sample(MODELS["square"], 0, rng=1).save(f"a.{kind}")
+    assert gpusw.load(f"a.{kind}", model=MODELS["square"]).spins.shape == (0, 4, 6)
+
+
+def test_labels_and_their_order_reach_pandas():
+    table = gpusw.sample(PINNED, 3, rng=1, start=5).to_pandas()
+    assert list(table.columns) == LABELS
+    assert list(table.index) == [5, 6, 7]
+    assert table.to_numpy().tolist() == [SIGNS] * 3
+    graph = Graph([(2, 0), (0, 1)], labels="xyz")
+    bonds = gpusw.sample(RandomCluster(graph, 1.5, [1, 0]), 1, rng=1).to_pandas()
+    assert bonds.iloc[0].to_dict() == {("z", "x"): 1, ("x", "y"): 0}
+
+
+def test_labels_stay_text_in_csv():
+    gpusw.sample(PINNED, 2, rng=1).save("a.csv")
+    header, *rows = csv.reader(Path("a.csv").read_text("utf-8").splitlines())
+    assert header == [
+        "zeta", "'=1+1", "007", 'é,"x"', "'@SUM(A1)", "'-2+3", "''=a", "a;=1", "-4", "'\t=1",
+    ]  # fmt: skip
+    assert rows == [list(map(str, SIGNS))] * 2
+    assert '"a;=1"' in Path("a.csv").read_text("utf-8")
+
+
+@settings(max_examples=40)
+@given(st.lists(st.text("=+-@'\",; \t\r\n1aé", max_size=4), min_size=1, max_size=4, unique=True))
+def test_any_labels_come_back_from_csv(labels):
+    gpusw.sample(Ising(Graph([], labels=labels), 1), 2, rng=1).save("a.csv")
+    assert list(gpusw.load("a.csv").to_pandas().columns) == labels
+
+
+def test_csv_columns_are_matched_by_label():
+    model = Ising(Graph([(0, 1)], labels="ab"), 1)
+    Path("a.csv").write_bytes(b"\xef\xbb\xbfb,a\r\n1,-1\r\n\r\n")
+    assert gpusw.load("a.csv", model=model).spins.tolist() == [[-1, 1]]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("a,c\n1,1\n", "labels"), ("a,b\n0,1\n", "value 0"), ("a,b\n1,1\n1", "columns"), ("", "0 l")],
+)
+def test_a_csv_of_something_else_is_refused(text, cause):
+    Path("a.csv").write_text(text)
+    with pytest.raises(StoreError, match=cause):
+        gpusw.load("a.csv", model=Ising(Graph([(0, 1)], labels="ab"), 1))
+
+
+def test_what_a_plain_file_cannot_hold_is_refused():
+    with pytest.raises(gpusw.ArgumentError, match="one array"):
+        gpusw.sample(MODELS["square"], 2, bonds=True).save("a.npy")
+    assert not list(Path().iterdir())
+    gpusw.sample(MODELS["square"], 2).save("a.npy")
+    with pytest.raises(gpusw.ArgumentError, match="model="):
+        gpusw.load("a.npy").estimate("energy")
+    with pytest.raises(gpusw.ArgumentError, match="seed"):
+        gpusw.load("a.npy", model=MODELS["square"]).save("b.npz")
+
+
+def test_a_label_that_would_need_a_pickle_is_refused():
+    with pytest.raises(gpusw.ArgumentError, match="frozenset"):
+        gpusw.sample(Ising(Graph([], labels=[frozenset()]), 1), 2).save("a.npz")
+    assert not list(Path().iterdir())
+
+
+def test_save_replaces_a_file_with_its_permissions_but_never_a_store():
+    first, second = (gpusw.sample(MODELS["square"], 2, rng=seed) for seed in (1, 2))
+    first.save("a.npz")
+    Path("a.npz").chmod(0o600)
+    Path("link.npz").symlink_to("a.npz")
+    second.save("link.npz")
+    assert gpusw.load("a.npz").seed == 2
+    assert stat.S_IMODE(Path("a.npz").stat().st_mode) == 0o600
+    first.save("a.zarr")
+    with pytest.raises(StoreError, match="exists"):
+        second.save("a.zarr")
+    assert gpusw.load("a.zarr").seed == 1
+
+
+@pytest.mark.parametrize("flat", [False, True])
+def test_dlpack_makes_no_copy(flat):
+    samples = gpusw.sample(MODELS["square"], 5, rng=1)
+    assert np.shares_memory(np.from_dlpack(samples), samples.spins)
+    shared = np.from_dlpack(samples.array(flat=flat, values=(-1, 1)))
+    assert np.shares_memory(shared, samples.spins)
+    assert shared.shape == ((5, 24) if flat else (5, 4, 6))
+
+
+def test_spins_are_recoded_either_way():
+    assert gpusw.sample(PINNED, 1).array(values=(0, 1)).tolist() == [[s > 0 for s in SIGNS]]
+    binary = Ising(NAMED, 1, field=PINNED.field, values=(0, 1))
+    assert gpusw.sample(binary, 1).array(values=(-1, 1)).tolist() == [SIGNS]
+    with pytest.raises(gpusw.ArgumentError, match="Ising"):
+        gpusw.sample(MODELS["wide"], 1).array(values=(0, 1))
+
+
+def test_a_slice_keeps_its_numbers():
+    part = gpusw.sample(MODELS["square"], 20, rng=1, start=3)[-5:]
+    assert (part.start, len(part)) == (18, 5)
+    np.testing.assert_array_equal(part, gpusw.sample(MODELS["square"], 5, rng=1, start=18))
+    with pytest.raises(TypeError, match="slice"):
+        part[0]
+
+
+@pytest.mark.parametrize("kind", ["zarr", "npz"])
+def test_samples_left_on_disk_behave_like_any_others(kind, monkeypatch):
+    monkeypatch.setattr(samples_module, "_BATCH_BYTES", 1000)
+    model = MODELS["square"]
+    expected = gpusw.sample(model, 5000, rng=1, bonds=True)
+    on_disk = gpusw.sample(model, 5000, rng=1, bonds=True, out=f"a.{kind}")
+    assert dict(on_disk.estimates()) == dict(expected.estimates())
+    np.testing.assert_array_equal(on_disk[4090:4100].bonds, expected.bonds[4090:4100])
+    on_disk.save("b.npz")
+    assert not any(isinstance(rows, np.ndarray) for rows in on_disk._arrays.values())
+    for other in (gpusw.load("b.npz"), pickle.loads(pickle.dumps(on_disk)), on_disk):
+        np.testing.assert_array_equal(other.spins, expected.spins, strict=True)
