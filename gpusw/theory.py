@@ -27,7 +27,7 @@ class Guarantee:
     note: str
 
     def __str__(self) -> str:
-        return f"Theorem {self.theorem}: {self.steps:,.4g} steps ({self.note})"
+        return f"Theorem {self.theorem}: {math.ceil(self.steps):,} steps ({self.note})"
 
 
 def theorem1_factor(p: float, max_degree: int, q: int | None = None) -> float:
@@ -53,12 +53,12 @@ def theorem1_threshold(max_degree: int, q: int | None = None) -> float:
 
 
 def theorem1_time(n_nodes: int, p: float, max_degree: int, q: int | None = None) -> float:
-    """ln(2n) / ln(1/b), or infinity from the threshold on."""
+    """ln(2n) / ln(1/b) rounded up, or infinity from the threshold on."""
     return _halving_time(2 * whole_number("n_nodes", n_nodes, 1), theorem1_factor(p, max_degree, q))
 
 
 def theorem2_threshold(n_edges: int, q: int) -> float:
-    """From this p on, any connected graph couples within 2 (m q)² steps."""
+    """From this p on, a graph of m bonds couples within 2 (m q)² steps."""
     return 1 - 1 / (whole_number("n_edges", n_edges, 1) * _colours(q))
 
 
@@ -76,7 +76,8 @@ def theorem4_time(n_edges: int, p: float, q: int) -> float:
 def tree_coupling_cdf(steps: ArrayLike, n_edges: int, p: float, q: int) -> Floats:
     """The exact chance that the ``tree`` method couples a forest within ``steps``."""
     bonds = whole_number("n_edges", n_edges)
-    return (1 - _stays_unknown(p, q) ** finite_array("steps", steps)) ** bonds
+    whole_steps = np.floor(finite_array("steps", steps)).clip(0)
+    return (1 - _stays_unknown(p, q) ** whole_steps) ** bonds
 
 
 def guarantees(model: Model) -> list[Guarantee]:
@@ -114,6 +115,8 @@ def mixing_time_bound(times: ArrayLike, distance: float = 0.25, confidence: floa
     ``times`` by the Dvoretzky-Kiefer-Wolfowitz inequality. With too few, the result is infinity.
     """
     ordered = np.sort(finite_array("times", times), axis=None)
+    if (ordered < 0).any():
+        raise ArgumentError(f"times must not be negative, but one is {ordered[0]:g}")
     for name, value in (("distance", distance), ("confidence", confidence)):
         if not 0 < finite_number(name, value) < 1:
             raise ArgumentError(f"{name} must be between 0 and 1, not {value}")

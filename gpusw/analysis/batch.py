@@ -12,7 +12,7 @@ from gpusw.arguments import to_host
 from gpusw.graphs.graph import Graph
 from gpusw.kernels.run import Rows
 from gpusw.models import Ising, Model, SpinModel
-from gpusw.models.forms import Floats
+from gpusw.models.forms import Floats, compact
 from gpusw.sampling.choice import options
 from gpusw.targets.launch import Target
 
@@ -20,13 +20,17 @@ from gpusw.targets.launch import Target
 Column = Floats | Callable[[slice], Any]
 
 
-def clusters_tell_correlations(model: Model) -> bool:
-    """Whether two sites' correlation is the chance that they lie in one cluster."""
+def is_symmetric(model: Model) -> bool:
+    """Whether no value is favoured, so that correlations vanish between independent sites."""
     if not isinstance(model, SpinModel):
         return model.graph.outside_bonds is None
     form = options(model).problem.whole
-    is_symmetric = form.fields is None and not form.clamps and model.palette[1] != 0
-    return bool(is_symmetric and (form.couplings >= 0).all())
+    return bool(form.fields is None and not form.clamps and model.palette[1] != 0)
+
+
+def clusters_tell_correlations(model: Model) -> bool:
+    """Whether two sites' correlation is the chance that they lie in one cluster."""
+    return is_symmetric(model) and bool((compact(model.couplings) >= 0).all())
 
 
 def longest_periodic_axes(graph: Graph) -> list[int]:
@@ -112,10 +116,9 @@ class Batch:
         axes, q = longest_periodic_axes(self.graph), self.model.q
         if self._by_clusters:
             groups, count, factor = self._labels, self.n_sites, 1.0
-        elif isinstance(self.model, Ising):
-            groups, count, factor = self.spins == 1, 2, (1 - self.model.values[0]) ** 2 / 2
         else:
-            groups, count, factor = self.spins, int(q), q / (q - 1)
+            groups = self.spins == 1 if isinstance(self.model, Ising) else self.spins
+            count, factor = int(q), q / (q - 1)
         power = 0.0
         for axis in axes:
             angles = np.indices(self.graph.shape)[axis] * (2 * math.pi / self.graph.shape[axis])

@@ -31,6 +31,7 @@ FEWEST_CHAINS = 100
 #: leave too few chains to share among threads.
 _STEPS_PER_START = 10
 _FEWEST_ROUNDS, _MOST_ROUNDS = 16, 4096
+_BRANCHES = (1, 2, 4)
 #: Python's part in a round; turning a site into bits and back; a bond's part in labelling clusters.
 _ROUND_NANOSECONDS, _PACKING_NANOSECONDS, _LABELLING_NANOSECONDS = 2e5, 0.3, 10
 #: The heat bath's relaxation time is taken to be this where it is unknown.
@@ -39,15 +40,24 @@ _USUAL_RELAXATION = 6
 
 @dataclass(frozen=True)
 class Continuation:
-    """Each chain is measured ``rounds`` times, ``stride`` steps apart, beginning at its start."""
+    """A chain is an exact sample, and ``branches`` runs of steps from it.
+
+    Each run is measured ``rounds`` times, ``stride`` steps apart, beginning at the sample. Branches
+    fill the bits of a vector where exact samples are too dear to.
+    """
 
     kind: str
     stride: int
     rounds: int
+    branches: int = 1
 
     @property
     def steps(self) -> int:
-        return self.stride * (self.rounds - 1)
+        return self.branches * self.stride * (self.rounds - 1)
+
+
+#: A number of chains, and how they go on.
+Plan = tuple[int, Continuation]
 
 
 @dataclass(frozen=True)
@@ -64,19 +74,24 @@ class Route:
     shared: float
     together: int
 
-    def cost(self, chains: int, rounds: int) -> float:
-        per_round = chains * self.each + math.ceil(chains / self.together) * self.shared
-        return chains * self.start + rounds * per_round
+    def cost(self, chains: int, going_on: Continuation) -> float:
+        states = chains * going_on.branches
+        per_round = states * self.each + math.ceil(states / self.together) * self.shared
+        return chains * self.start + going_on.rounds * per_round
 
-    def cheapest(self, measurements: float, most_rounds: int = _MOST_ROUNDS) -> tuple[int, int]:
-        """The chains and the rounds that give this many measurements soonest."""
+    def cheapest(self, measurements: float, most_rounds: int = _MOST_ROUNDS) -> Plan:
+        """The plan that gives this many measurements soonest."""
         affordable = _STEPS_PER_START * self.start / (self.each + self.shared / self.together)
         longest = min(max(affordable, _FEWEST_ROUNDS), most_rounds)
-        chains = min(math.sqrt(measurements * self.shared / self.start), self.together)
-        chains = math.ceil(max(chains, measurements / longest, FEWEST_CHAINS))
-        if chains > self.together:
-            chains += -chains % self.together
-        return chains, math.ceil(measurements / chains)
+        plans = []
+        for branches in _BRANCHES:
+            chains = max(math.ceil(measurements / longest), FEWEST_CHAINS)
+            chains += -chains % max(self.together // branches, 1)
+            rounds = math.ceil(measurements / (chains * branches))
+            # The branches of a chain begin alike.
+            rounds = max(2, rounds + math.ceil((branches - 1) * self.rounds_per_sample))
+            plans.append((chains, Continuation(self.kind, self.stride, rounds, branches)))
+        return min(plans, key=lambda plan: self.cost(*plan))
 
 
 def routes_for(model: Model, method_name: str, with_clusters: bool) -> list[Route]:

@@ -86,6 +86,11 @@ class Estimates(Mapping[str, Estimate]):
         return str(self)
 
 
+def known_error(value: Any, error: Any) -> Floats:
+    """NaN in place of an error that is only rounding, as when all the samples are equal."""
+    return np.where(error > ROUNDING * np.abs(value), error, np.nan)
+
+
 def jackknife(
     function: Callable[..., Any], sums: Sequence[Floats], counts: NDArray[np.int64]
 ) -> Estimate:
@@ -103,6 +108,5 @@ def jackknife(
         shares = counts / total
         shifts = without_each - np.tensordot(shares, without_each, 1)
         error = np.sqrt(np.tensordot(1 / shares - 1, shifts**2, 1) / len(counts))
-        is_known = error > ROUNDING * np.abs(value)
-        error = np.where(is_known, error, np.nan)
+        error = known_error(value, error)
     return Estimate(value, error) if np.ndim(value) else Estimate(float(value), float(error))

@@ -7,7 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from gpusw.analysis.batch import Batch, Column, clusters_tell_correlations, longest_periodic_axes
+from gpusw.analysis.batch import (
+    Batch,
+    Column,
+    clusters_tell_correlations,
+    is_symmetric,
+    longest_periodic_axes,
+)
 from gpusw.analysis.estimates import ROUNDING, canonical
 from gpusw.analysis.gauges import check_winding
 from gpusw.arguments import one_of, to_host
@@ -128,6 +134,8 @@ def evaluate(batch: Batch, column: str | Function, on_device: bool) -> Column:
             f"{len(states)} samples in a batch, but gave {values.dtype} of shape {values.shape}"
         )
     values = values.astype(np.float64)
+    if not np.isfinite(values).all():
+        raise ArgumentError(f"the observable {_name_of(column)} gave a value that is not finite")
     return values if values.ndim == 1 else lambda rows: values[rows].sum(axis=0)
 
 
@@ -146,6 +154,11 @@ def _named(model: Model, name: Any) -> Observable:
         raise ArgumentError("a Potts model has no signed magnetisation; use abs_magnetisation")
     if name in ("axis_correlation", "correlation_length") and not longest_periodic_axes(graph):
         raise ArgumentError(f"{name} needs a whole lattice with a periodic axis")
+    if name == "correlation_length" and not is_symmetric(model):
+        raise ArgumentError(
+            "correlation_length needs a model in which no value is favoured: one with no field, "
+            "clamp, fixed boundary or 0/1 values; use axis_correlation and mean_spin"
+        )
     if name == "pair_correlation" and graph.n_nodes > MAX_PAIR_NODES:
         raise TooLargeError(
             f"pair_correlation takes at most {MAX_PAIR_NODES} nodes; use bond_correlation, "

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from gpusw.analysis.continuation import FEWEST_CHAINS, Continuation, Route
+from gpusw.analysis.continuation import FEWEST_CHAINS, Continuation, Plan, Route
 from gpusw.analysis.streaming import Recipe
 from gpusw.errors import TooLargeError
 from gpusw.kernels.randomness import MAX_SAMPLES
@@ -17,8 +17,8 @@ _MOST_SAMPLES_WITHOUT_SPREAD = 1 << 20
 #: A pilot of chains has this share of the run's chains, and of their length.
 _CHAINS_SHARE, _LENGTH_SHARE = 1 / 8, 1 / 12
 _FEWEST_PILOT_CHAINS, _FEWEST_PILOT_ROUNDS = 48, 16
-#: A pilot speaks for longer chains if each of its own is worth this many independent samples.
-_WELL_MIXED = 5
+#: If each of a pilot's chains is worth so many independent samples, it speaks for longer ones.
+_WELL_MIXED, _MOST_LENGTHENING = 5, 64
 _ROUTES_TRIED = 2
 
 #: The standard error that a recipe gives, on samples of the pilot's own.
@@ -41,8 +41,8 @@ def sized_for(error: float, recipe: Recipe, routes: list[Route], pilot: Pilot) -
         independent = _independent(error, trial, ample=_FIRST_PILOT)
 
         def price(route: Route) -> float:
-            run = route.cost(*route.cheapest(independent * route.rounds_per_sample))
-            return run + route.cost(_FEWEST_PILOT_CHAINS, _FEWEST_PILOT_ROUNDS)
+            plan = route.cheapest(independent * route.rounds_per_sample)
+            return route.cost(*plan) + route.cost(*_pilot_for(plan))
 
         for route in sorted(routes, key=price)[:_ROUTES_TRIED]:
             if price(route) < independent * route.start and (
@@ -67,22 +67,26 @@ def _independent(error: float, trial: Trial, ample: int) -> int:
             size = math.ceil(min(needed * _PILOT_SHARE, ample))
 
 
-def _chains(route: Route, independent: int, trial: Trial) -> tuple[int, Continuation] | None:
-    """The number of chains and how they go on, unless the pilot shows that they do not pay."""
-    chains, planned = route.cheapest(independent * route.rounds_per_sample)
+def _pilot_for(plan: Plan) -> Plan:
+    chains, going_on = plan
     size = int(min(max(chains * _CHAINS_SHARE, _FEWEST_PILOT_CHAINS), _AMPLE_PILOT))
-    rounds = max(int(planned * _LENGTH_SHARE), _FEWEST_PILOT_ROUNDS)
-    while True:
-        needed = trial(size, Continuation(route.kind, route.stride, rounds))
-        worth = independent / needed
-        if not worth > 2:
-            return None
-        if worth >= _WELL_MIXED or rounds >= planned:
+    length = going_on.rounds * going_on.branches
+    rounds = min(max(int(going_on.rounds * _LENGTH_SHARE), _FEWEST_PILOT_ROUNDS), length)
+    return size, replace(going_on, rounds=rounds, branches=1)
+
+
+def _chains(route: Route, independent: int, trial: Trial) -> Plan | None:
+    """None if the pilot shows that these steps do not pay."""
+    plan = route.cheapest(independent * route.rounds_per_sample)
+    (size, tried), planned = _pilot_for(plan), plan[1].rounds
+    while (worth := independent / (needed := trial(size, tried))) < _WELL_MIXED:
+        if tried.rounds >= planned or worth < 2:
+            # These steps are slower than was thought, so the pilot speaks only for its own length.
+            plan = max(math.ceil(needed), FEWEST_CHAINS), tried
             break
-        rounds = min(4 * rounds, planned)
-    longest = round(2 * rounds / _LENGTH_SHARE) if worth >= _WELL_MIXED else rounds
-    chains, length = route.cheapest(needed * rounds, longest)
-    length = max(length, 2)
-    if route.cost(chains, length) > independent * route.start:
-        return None
-    return chains, Continuation(route.kind, route.stride, length)
+        tried = replace(tried, rounds=min(4 * tried.rounds, planned))
+    else:
+        if math.isnan(needed):
+            return None
+        plan = route.cheapest(needed * tried.rounds, _MOST_LENGTHENING * tried.rounds)
+    return plan if route.cost(*plan) < independent * route.start else None

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gpusw.analysis.estimates import known_error
 from gpusw.analysis.observables import resolve
 from gpusw.analysis.spectrum import COLUMNS, GROUPS, Spectrum
 from gpusw.models import SpinModel
@@ -46,7 +47,7 @@ def overlap(first: Spectrum, second: Spectrum) -> bool:
 
 def jackknife_error(replicas: Floats) -> Floats:
     """The standard error, from a value on all the data followed by those without each group."""
-    return replicas[1:].std(axis=0) * np.sqrt(len(replicas) - 2)
+    return known_error(replicas[0], replicas[1:].std(axis=0) * np.sqrt(len(replicas) - 2))
 
 
 class Histograms:

@@ -54,9 +54,8 @@ class Series:
             if mine.any():
                 replicas = run.replicas(betas[mine])
                 for name in names:
-                    errors = jackknife_error(replicas[name])
                     columns[name][mine] = replicas[name][0]
-                    columns[f"{name}_error"][mine] = np.where(errors > 1e-12, errors, np.nan)
+                    columns[f"{name}_error"][mine] = jackknife_error(replicas[name])
         return columns
 
     def log_z(self) -> tuple[Floats, Floats]:
@@ -71,7 +70,7 @@ class Series:
             )
         free_sites = self.model.graph.n_nodes - len(self.model.clamp)
         replicas = runs[0].replicas(betas)["log_z"] + free_sites * math.log(self.model.q)
-        return replicas[0], jackknife_error(replicas)
+        return replicas[0], np.where(betas == 0, 0, jackknife_error(replicas))
 
     def _bridged(self) -> list[Point]:
         """The points, and more from beta 0 on, about one spread of the energy apart."""
@@ -105,6 +104,8 @@ class ScanTable(pd.DataFrame):
         tables = []
         for series in self._spin_series():
             betas = series.grid() if beta is None else finite_array("beta", beta).ravel()
+            if (betas < 0).any():
+                raise ArgumentError(f"beta must not be negative, but is {betas.min():g}")
             table = _table(series, betas, series.curves(betas))
             lacking = table["energy"].isna()
             if beta is not None and lacking.any():

@@ -23,12 +23,17 @@ _CHUNK_BYTES, _MOST_IN_CHUNK = 1 << 24, 1 << 12
 
 
 class Tally:
-    """For ``n`` samples, numbered from 0."""
+    """For ``n`` samples, numbered from 0. Each has ``branches`` consecutive rows in a batch."""
 
     def __init__(
-        self, model: Model, observables: Mapping[str, Observable], n: int, spectrum: bool = False
+        self,
+        model: Model,
+        observables: Mapping[str, Observable],
+        n: int,
+        spectrum: bool = False,
+        branches: int = 1,
     ) -> None:
-        self.observables = observables
+        self.observables, self.branches = observables, branches
         self.columns = list(dict.fromkeys(c for it in observables.values() for c in it.columns))
         size, graph = largest_size(model, observables), model.graph
         blocks = min(n, _MOST_BLOCKS, max(_FEWEST_BLOCKS, _NUMBERS_IN_BLOCKS // size))
@@ -39,6 +44,7 @@ class Tally:
         self.row_bytes = graph.n_nodes + 100
         if not are_standard(observables):
             self.row_bytes += 32 * graph.n_nodes + 8 * graph.n_edges + size
+        self.row_bytes *= branches
         #: Batches may be cut only at block edges and at multiples of this.
         self.chunk = min(1 << (_CHUNK_BYTES // self.row_bytes | 1).bit_length() - 1, _MOST_IN_CHUNK)
         self.counts = np.zeros(blocks, np.int64)
@@ -50,16 +56,16 @@ class Tally:
         end = first + count
         inner = self.edges[slice(*np.searchsorted(self.edges, [first, end]))]
         cuts = np.union1d(np.arange(first - first % self.chunk, end, self.chunk).clip(first), inner)
-        starts, sums = cuts - first, []
+        starts, sums = (cuts - first) * self.branches, []
         for column in self.columns:
             values = evaluate(batch, column, on_device)
             if callable(values):
-                pieces = map(slice, starts, [*starts[1:], count])
+                pieces = map(slice, starts, [*starts[1:], None])
                 sums.append(np.array([to_host(values(rows)) for rows in pieces], np.float64))
             else:
                 sums.append(np.add.reduceat(values, starts))
         blocks = np.searchsorted(self.edges, cuts, "right") - 1
-        counts, spectrum = np.diff(cuts, append=end), None
+        counts, spectrum = np.diff(cuts, append=end) * self.branches, None
         if self.spectrum is not None:
             groups = np.repeat(blocks % GROUPS, counts)
             spectrum = Spectrum.of(batch.model, batch.scalars, groups)

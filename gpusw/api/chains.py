@@ -12,7 +12,7 @@ from gpusw.kernels.run import Rows, Run
 from gpusw.methods import Elimination, SpinHeatBath
 from gpusw.methods.plain_steps import SwendsenWangStepper
 from gpusw.models import Model, RandomCluster, SpinModel
-from gpusw.models.reductions import Unsuited
+from gpusw.models.reductions import Problem, Unsuited
 from gpusw.sampling.choice import options
 from gpusw.sampling.sampler import Request, Sampler, sample_range
 from gpusw.sampling.seeds import key_for, seed_from
@@ -48,6 +48,7 @@ def swendsen_wang_step(
         if not _are_values(model, flat):
             model.colours(to_host(flat), "spins")
         items = target.xp.array(flat, problem.dtype, order="C")
+        _check_clamps(problem, target.xp, items)
         rows = Rows(items, 0, len(items), items.shape[1], problem.base, problem.step)
         stepper.advance(target, key_for(seed_from(rng), "step"), rows, steps)
         return (items if is_on_device else to_host(items)).reshape(spins.shape)
@@ -75,7 +76,10 @@ def coupling_times(
         raise ArgumentError("elimination runs no chain, so it has no coupling time")
     if isinstance(chain, SpinHeatBath):
         # The same chain, with a time for each replica and not for each 32.
-        chain = SpinHeatBath(sampler.problem, may_slice=False)
+        try:
+            chain = SpinHeatBath(sampler.problem, may_slice=False)
+        except Unsuited as reason:
+            raise ArgumentError(f"{chain.name} cannot time this model: {reason}") from None
         limit = max_sweeps or chain.default_max_sweeps
     times, done = np.empty(n, np.int64), 0
     with target.active():
@@ -105,6 +109,13 @@ def log_z(model: SpinModel) -> float:
     if not isinstance(method, Elimination):
         raise ArgumentError(f"elimination cannot serve this model: {method}. A scan estimates ln Z")
     return method.log_z
+
+
+def _check_clamps(problem: Problem, xp: Any, states: Any) -> None:
+    if clamps := problem.whole.clamps:
+        values = problem.base + problem.step * xp.asarray(list(clamps.values()))
+        if (states[:, xp.asarray(list(clamps))] != values).any():
+            raise ArgumentError("spins must hold each clamped node's value")
 
 
 def _are_values(model: SpinModel, spins: Any) -> bool:

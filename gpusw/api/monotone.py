@@ -1,11 +1,11 @@
 """Coupling from the past for a user's own monotone chain."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from gpusw.arguments import require_memory, to_host, whole_number
+from gpusw.arguments import finite_array, require_memory, to_host, whole_number
 from gpusw.errors import ArgumentError, ArgumentTypeError
 from gpusw.kernels.randomness import MAX_SWEEPS
 from gpusw.kernels.run import Run
@@ -44,7 +44,8 @@ def monotone_cftp(
         states. It must keep the order of any two states that get the same ``u``. A third chain
         spot-checks that promise.
     bottom, top
-        The least and the greatest state. If they are CuPy arrays, the chain runs on their device.
+        The least and the greatest state: finite numbers, or arrays of them. If they are CuPy
+        arrays, the chain runs on their device.
     uniforms
         The number of uniforms for each step, if ``u`` is to have a second axis.
 
@@ -72,14 +73,15 @@ def monotone_cftp(
         ):
             third = xp.where((turns >= turn).reshape(-1, *[1] * (third.ndim - 1)), states[0], third)
         states = xp.stack([*xp.repeat(ends[:, None], count, axis=1), third])
-        apart_for = xp.ones(count, np.int64)
+        apart_for, has_strayed = xp.ones(count, np.int64), xp.zeros(count, bool)
         for states in chain.run(key_for(seed), units, sweeps, states):  # noqa: B020
-            apart_for += (states[0] != states[1]).reshape(count, -1).any(axis=1)
-        met = (states[0] == states[1]).reshape(count, -1).all(axis=1)
-        if (states[2][met] != states[0][met]).any():
+            met, follows = (states[1:] == states[0]).reshape(2, count, -1).all(axis=2)
+            apart_for += ~met
+            has_strayed |= met & ~follows
+        if has_strayed.any():
             raise ArgumentError(
                 "update is not monotone, or bottom and top are not the extreme states: a third "
-                "chain did not end where those two met"
+                "chain was elsewhere when those two had met"
             )
         samples = samples.astype(np.result_type(samples.dtype, states.dtype), copy=False)
         samples[xp.asarray(units)[met]] = states[0][met]
@@ -106,8 +108,11 @@ def monotone_paths(
 
     They use the uniforms of `monotone_cftp`'s first sample. The shape is (sweeps + 1, starts, ...).
     """
+    if not isinstance(starts, Iterable):
+        raise ArgumentTypeError(f"starts must be a list of states, not {starts!r}")
     chain = _Chain(update, list(starts), uniforms)
     sweeps = whole_number("sweeps", sweeps, 1, MAX_SWEEPS)
+    require_memory(f"keeping {sweeps:,} steps", 2 * sweeps * (chain.starts.nbytes + 200))
     first = chain.starts[:, None]
     with chain.target.active():
         later = chain.run(key_for(seed_from(rng)), np.zeros(1, np.int64), sweeps, first)
@@ -121,8 +126,9 @@ class _Chain:
         on_device = [state for state in starts if hasattr(state, "__cuda_array_interface__")]
         self.target = target_for(f"cuda:{on_device[0].device.id}" if on_device else "cpu", 1)
         self.update, self.xp = update, self.target.xp
-        if len({np.shape(state) for state in starts}) != 1:
-            raise ArgumentError("the starting states must have one shape")
+        shapes = {finite_array("the starting states", state).shape for state in starts}
+        if len(shapes) != 1 or 0 in shapes.pop():
+            raise ArgumentError("the starting states must have one shape, and not be empty")
         self.starts = self.xp.stack([self.xp.asarray(state) for state in starts])
         self.is_flat = uniforms is None
         self.per_step = whole_number("uniforms", 1 if self.is_flat else uniforms, 1, _MAX_UNIFORMS)
@@ -143,4 +149,6 @@ class _Chain:
                 if getattr(after, "shape", None) != batch.shape:
                     raise ArgumentError(f"update must return an array of shape {batch.shape}")
                 states = after.reshape(shape).copy()
+                if states.dtype.kind == "f" and xp.isnan(states).any():
+                    raise ArgumentError("update returned NaN")
                 yield states

@@ -1,0 +1,79 @@
+"""One standard error covers the exact value about 68% of the time, and claims no more."""
+
+import math
+
+import numpy as np
+import pytest
+from oracles import enumeration, observables
+from scipy.stats import binomtest
+
+import gpusw
+from gpusw import Estimate, Ising, lattice
+from gpusw.analysis.estimates import jackknife
+
+BETA = 0.36
+MODEL = Ising(lattice((4, 4)), BETA)
+
+
+@pytest.fixture(scope="module")
+def exact():
+    edges = enumeration.torus(4, 4)
+    return observables.of_spins(enumeration.ising(16, edges, BETA), edges, BETA)
+
+
+def is_honest(scores):
+    return binomtest(int((np.abs(scores) < 1).sum()), len(scores), 0.683).pvalue > 1e-5
+
+
+@pytest.mark.parametrize(
+    "how", [{"n": 1500}, {"error": 0.005, "method": "bond-heat-bath"}], ids=["n", "error"]
+)
+def test_coverage_of_means_and_derived_quantities(how, exact):
+    runs = [gpusw.estimate(MODEL, rng=seed, **how) for seed in range(400)]
+    assert np.mean([run.steps > 0 for run in runs]) == pytest.approx(int("error" in how), abs=0.05)
+    for name in runs[0]:
+        scores = np.array([(run[name].value - exact[name]) / run[name].error for run in runs])
+        assert is_honest(scores), name
+        assert abs(scores.mean()) * math.sqrt(len(runs)) < 4.5, name
+        assert not is_honest(scores * 2) and not is_honest(scores / 2)
+    if "error" in how:
+        reached = np.array([run["abs_magnetisation"].error for run in runs]) / how["error"]
+        assert 0.6 < np.median(reached) < 1
+        assert np.mean(reached > 1.25) < 0.03
+
+
+def test_the_jackknife_of_a_mean_is_the_usual_standard_error():
+    values = np.random.default_rng(0).normal(size=50)
+    found = jackknife(lambda mean: mean, [values], np.ones(50, np.int64))
+    assert found.value == pytest.approx(values.mean())
+    assert found.error == pytest.approx(values.std(ddof=1) / math.sqrt(50))
+
+
+def test_one_sample_has_no_error():
+    names = ["energy", "binder", "specific_heat", "mean_spin", "correlation_length"]
+    found = gpusw.estimate(MODEL, 1, observables=names, rng=1)
+    assert all(np.isnan(estimate.error).all() for estimate in found.values())
+    assert str(found["energy"]).endswith("± unknown")
+
+
+@pytest.mark.parametrize("how", [{"n": 5000}, {"error": 0.01}], ids=["n", "error"])
+def test_equal_samples_have_no_error(how):
+    frozen = Ising(lattice((3, 3)), 10, coupling=0.7, field=3.3)
+    found = gpusw.estimate(frozen, rng=1, **how)
+    assert found["abs_magnetisation"].value == 1
+    assert found["specific_heat"].value == found["susceptibility"].value == 0
+    assert all(math.isnan(estimate.error) for estimate in found.values())
+
+
+@pytest.mark.parametrize(
+    ("value", "error", "text"),
+    [
+        (0.60123, 0.0061, "0.601 ± 0.006"),
+        (0.60123, 0.0014, "0.6012 ± 0.0014"),
+        (-0.0001, 0.05, "0.00 ± 0.05"),
+        (1234.5, 56, "1234 ± 56"),
+        (0.5, math.nan, "0.5 ± unknown"),
+    ],
+)
+def test_a_value_is_shown_to_the_digits_of_its_error(value, error, text):
+    assert str(Estimate(value, error)) == text

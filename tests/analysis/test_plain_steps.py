@@ -1,0 +1,115 @@
+"""Each kind of step keeps the exact law, and forgets where it began."""
+
+import importlib.util
+import sys
+
+import numpy as np
+import pytest
+from oracles import enumeration
+from stand_ins.devices import OnPtx, OnRealThreads
+
+from gpusw import Graph, Ising, Potts, lattice
+from gpusw.analysis.batch import Batch
+from gpusw.analysis.continuation import STEPPERS
+from gpusw.arguments import to_host
+from gpusw.kernels.run import Rows
+from gpusw.sampling.choice import options
+from gpusw.targets.devices import target_for
+
+EDGES = [(0, 1), (0, 1), (1, 2), (0, 2), (2, 3), (3, 4), (1, 4)]
+GAUGED = [1, 1, -1, -1, 1, -1, 1]
+CASES = [
+    ("swendsen-wang", None, {"coupling": np.linspace(0.2, 1.5, 7), "field": 0.4}),
+    ("swendsen-wang", None, {"coupling": GAUGED, "clamp": {0: -1}}),
+    ("swendsen-wang", None, {"values": (0, 1)}),
+    ("swendsen-wang", 3, {"field": [0, 0.7, 0]}),
+    ("wolff", None, {}),
+    ("wolff", None, {"coupling": GAUGED}),
+    ("wolff", 3, {}),
+    ("multi-cluster", None, {}),
+    ("multi-cluster", None, {"coupling": GAUGED * np.linspace(0.2, 1.5, 7)}),
+    ("multi-cluster", 2, {}),
+    ("heat-bath", None, {}),
+    ("heat-bath", None, {"field": [0.5, -1, 0, 0.2, 1], "clamp": {3: -1}}),
+    ("heat-bath", None, {"field": -1, "values": (0, 1)}),
+]
+BETA = 0.45
+
+
+def model_and_law(q, terms, beta=BETA):
+    if q is None:
+        return Ising(Graph(EDGES), beta, **terms), enumeration.ising(5, EDGES, BETA, **terms)
+    return Potts(Graph(EDGES), q, beta, **terms), enumeration.potts(5, EDGES, q, BETA, **terms)
+
+
+def advanced(kind, model, states, steps, device="cpu", first=0):
+    target, problem = target_for(device), options(model).problem
+    with target.active():
+        items = target.xp.array(states, problem.dtype)
+        rows = Rows(items, first, *states.shape, problem.base, problem.step)
+        options(model).stepper(STEPPERS[kind]).advance(target, 12345, rows, steps)
+        return to_host(items)
+
+
+def exact_states(law, n=100_000):
+    return np.random.default_rng(0).choice(law.states, n, p=law.chances)
+
+
+@pytest.mark.parametrize(("kind", "q", "terms"), CASES)
+def test_a_step_keeps_the_law_and_moves(kind, q, terms, device):
+    model, law = model_and_law(q, terms)
+    before = exact_states(law)
+    after = advanced(kind, model, before, 1, device)
+    assert law.p_value(after) > 1e-6
+    assert (after != before).any(axis=1).mean() > 0.3
+
+
+@pytest.mark.parametrize(("kind", "q", "terms"), CASES)
+def test_many_steps_reach_the_law_from_one_state(kind, q, terms, device):
+    model, law = model_and_law(q, terms)
+    alike = np.tile(law.states[law.chances.argmax()], (20_000, 1))
+    assert law.p_value(advanced(kind, model, alike, 150, device)) > 1e-6
+
+
+@pytest.mark.parametrize("kind", STEPPERS)
+def test_a_step_at_the_wrong_temperature_is_caught(kind):
+    model, law = model_and_law(None, {}, 1.1 * BETA)
+    assert law.p_value(advanced(kind, model, exact_states(law), 1)) < 1e-6
+
+
+@pytest.mark.parametrize("kind", STEPPERS)
+def test_a_chain_depends_only_on_its_number(kind):
+    model = Ising(lattice((6, 5)), 0.4)
+    states = np.random.default_rng(0).choice(model.palette, (700, 30))
+    whole = advanced(kind, model, states, 3)
+    np.testing.assert_array_equal(advanced(kind, model, states[45:70], 3, first=45), whole[45:70])
+
+
+@pytest.mark.parametrize(
+    "stand_in",
+    [
+        pytest.param(
+            OnPtx,
+            marks=pytest.mark.skipif(
+                not importlib.util.find_spec("numba_cuda"), reason="the CUDA extra is not installed"
+            ),
+        ),
+        pytest.param(
+            OnRealThreads,
+            marks=pytest.mark.skipif(sys.platform != "linux", reason="it uses pthread barriers"),
+        ),
+    ],
+)
+def test_a_team_floods_and_measures_as_one_thread_does(stand_in):
+    side, team = (6, OnPtx()) if stand_in is OnPtx else (16, OnRealThreads(7))
+    model = Ising(lattice((side, side)), "critical")
+    states = np.random.default_rng(0).choice(model.palette, (40, side**2), p=[0.9, 0.1])
+    np.testing.assert_array_equal(
+        advanced("multi-cluster", model, states, 2, team),
+        advanced("multi-cluster", model, states, 2),
+    )
+    model = Ising(lattice((12, 12)), 1, field=0.3)
+    states = np.random.default_rng(0).choice(model.palette, (40, 144))
+    found = Batch(model, team, team.xp.asarray(states), None).scalars
+    np.testing.assert_allclose(found["e"] * 144, model.energy(states), atol=1e-10)
+    np.testing.assert_array_equal(found["m"], states.mean(axis=1))

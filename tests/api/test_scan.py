@@ -1,0 +1,144 @@
+import numpy as np
+import pandas as pd
+import pytest
+from oracles import enumeration, kaufman, observables
+
+import gpusw
+from gpusw import Graph, Ising, Potts, RandomCluster, lattice
+
+BETAS = [0.40, 0.42, 0.44, 0.46, 0.48]
+
+
+def square(side):
+    return Ising(lattice((side, side)), 1)
+
+
+def scores(table, name, exact):
+    return (table[name] - exact) / table[f"{name}_error"]
+
+
+@pytest.fixture(scope="module")
+def sizes():
+    return gpusw.scan([square(side) for side in (8, 16, 32)], BETAS, error=0.003, rng=1)
+
+
+def test_the_table_has_a_row_for_each_size_and_temperature(sizes):
+    assert isinstance(sizes, pd.DataFrame)
+    assert sizes["graph"].tolist() == ["8x8"] * 5 + ["16x16"] * 5 + ["32x32"] * 5
+    assert sizes["beta"].tolist() == BETAS * 3
+    assert (sizes["abs_magnetisation_error"] < 0.0042).all()
+
+
+@pytest.mark.parametrize("name", ["energy", "specific_heat"])
+def test_points_and_reweighted_curves_match_kaufman(sizes, name):
+    for table in (sizes, sizes.reweight([0.41, 0.437, 0.475])):
+        sides = np.sqrt(table["sites"]).astype(int)
+        exact = list(map(getattr(kaufman, name), sides, sides, table["beta"]))
+        assert scores(table, name, exact).abs().max() < 4.5
+        wrong = list(map(getattr(kaufman, name), sides, sides, 1.02 * table["beta"]))
+        assert scores(table, name, wrong).abs().max() > 4.5
+
+
+def test_binder_crossings_find_the_critical_point(sizes):
+    crossings = sizes.binder_crossings()
+    assert crossings[["smaller", "larger"]].values.tolist() == [
+        ["8x8", "16x16"],
+        ["16x16", "32x32"],
+    ]
+    # The small pair's own crossing is about 0.002 from the infinite lattice's.
+    assert (
+        abs(crossings["beta"] - kaufman.CRITICAL) < 4 * crossings["beta_error"] + [2e-3, 0]
+    ).all()
+    assert (crossings["beta_error"] < 0.004).all()
+    assert crossings["binder"].between(0.59, 0.63).all()
+
+
+@pytest.mark.parametrize("betas", [[0.05, 0.1, 0.15], [0.8, 0.9, 1.0]])
+def test_noise_far_from_the_transition_is_no_crossing(betas):
+    for seed in range(3):
+        assert gpusw.scan([square(3), square(4)], betas, 2000, rng=seed).binder_crossings().empty
+
+
+@pytest.mark.parametrize("q", [None, 3])
+def test_reweighting_with_real_couplings_matches_enumeration(q):
+    edges = enumeration.torus(2, 3)
+    terms = {"coupling": 0.5 + np.cos(np.arange(12)), "field": [0.3, 0, -0.2] if q else 0.3}
+    kind, enumerate_ = (Potts, enumeration.potts) if q else (Ising, enumeration.ising)
+    colours = [q] if q else []
+    table = gpusw.scan(kind(Graph(edges), *colours, 1, **terms), [0.3, 0.7], 20_000, rng=2)
+    curve = table.reweight(0.5)
+    exact = observables.of_spins(enumerate_(6, edges, *colours, 0.5, **terms), edges, 0.5, q=q)
+    names = [name for name in exact if name in curve]
+    assert len(names) == (6 if q else 7)
+    assert max(abs(scores(curve, name, exact[name])[0]) for name in names) < 4.5
+
+
+def test_the_errors_of_reweighting_are_honest():
+    model = square(4)
+    curves = pd.concat(gpusw.scan(model, [0.3, 0.4], 500, rng=k).reweight(0.35) for k in range(100))
+    assert 0.7 < scores(curves, "energy", kaufman.energy(4, 4, 0.35)).std() < 1.35
+
+
+def test_reweighting_refuses_to_go_where_there_is_no_support():
+    table = gpusw.scan(square(16), [0.1, 0.7], 300, rng=1)
+    for beta in (0.25, 0.4, 0.5):
+        with pytest.raises(gpusw.ArgumentError, match="no support"):
+            table.reweight(beta)
+    betas = table.reweight()["beta"]
+    assert betas.min() == 0.1 and betas.max() == 0.7
+    assert not betas.between(0.25, 0.5).any()
+    with pytest.raises(gpusw.ArgumentError, match="no support"):
+        gpusw.scan(square(4), [0.3], 1, rng=1).reweight(0.3)
+
+
+def test_log_z_matches_kaufman():
+    betas = [0.6, 0.28, kaufman.CRITICAL]
+    table = gpusw.scan([square(4), square(16)], betas, 1000, rng=1).log_z()
+    small, large = table[:3], table[3:]
+    np.testing.assert_allclose(small["log_z"], [float(kaufman.log_z(4, 4, b)) for b in betas])
+    assert (small["log_z_error"] == 0).all()
+    assert (
+        scores(large, "log_z", [float(kaufman.log_z(16, 16, b)) for b in betas]).abs().max() < 4.5
+    )
+    assert large["log_z_error"].between(0.01, 0.3).all()
+
+
+def test_sampled_log_z_counts_clamps_and_fields():
+    edges, terms = enumeration.torus(3, 3), {"field": [0.4, 0, 0], "clamp": {4: 2}}
+    table = gpusw.scan(Potts(Graph(edges), 3, 1, **terms), [0.9], 5000, rng=1)
+    table.series[0].exact_log_z = lambda beta: None
+    found = table.log_z()
+    assert abs(scores(found, "log_z", enumeration.potts(9, edges, 3, 0.9, **terms).log_z)[0]) < 4.5
+
+
+def test_each_point_has_randomness_of_its_own(device):
+    table = gpusw.scan([square(3), square(4)], [0.3, 0.3, 0.4], 200, rng=1, device=device)
+    assert table["energy"].nunique() == 6
+    alone = gpusw.scan(square(4), [0.4], 200, rng=1, threads=1, device="cpu")
+    assert alone["energy"][0] == table["energy"][5]
+
+
+def test_random_cluster_models_are_scanned_in_p():
+    table = gpusw.scan(RandomCluster(lattice((4, 4)), 1, 0.5), p=[0.2, "critical"], n=2000, rng=1)
+    assert scores(table, "bond_density", [0.2, 0.5]).abs().max() < 4.5
+    with pytest.raises(gpusw.ArgumentError, match="Ising or Potts"):
+        table.reweight()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: gpusw.scan(square(3), [], 10), "empty"),
+        (lambda: gpusw.scan(square(3), 0.3, 10), "beta="),
+        (lambda: gpusw.scan(square(3), p=[0.3], n=10), "beta="),
+        (lambda: gpusw.scan(square(3), [-1], 10), "negative"),
+        (lambda: gpusw.scan(square(3), [0.3]), "either n"),
+        (lambda: gpusw.scan([square(3), RandomCluster(lattice(3), 2, 0.5)], [1], 9), "either spin"),
+        (lambda: gpusw.scan(square(3), [0.3], 99).binder_crossings(), "two sizes"),
+        (lambda: gpusw.scan(square(3), [0.3], 99).reweight("hot"), "real numbers"),
+        (lambda: gpusw.scan(square(3), [0.0], 999).reweight(-0.01), "negative"),
+    ],
+)
+def test_bad_arguments(call, message):
+    with pytest.raises(gpusw.Error, match=message):
+        call()

@@ -1,0 +1,61 @@
+"""Each script in examples/ runs, and finds what it should."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from oracles import enumeration, kaufman
+
+import gpusw
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+@pytest.fixture
+def found(request, monkeypatch, tmp_path):
+    """The variables of the script that the test is named after."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["example"])
+    return runpy.run_path(str(EXAMPLES / f"{request.node.name.removeprefix('test_')}.py"))
+
+
+def test_every_example_has_a_test():
+    assert {f"test_{script.stem}" for script in EXAMPLES.glob("*.py")} <= set(globals())
+
+
+def test_ladder_walk(found):
+    np.testing.assert_allclose(found["shares"], 0.2, atol=0.013)
+    assert (found["paths"][-1] == found["rungs"][0]).all()
+    assert Path("ladder.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_critical_point(found):
+    critical = found["critical"]
+    assert abs(critical.value - kaufman.CRITICAL) < 4.5 * critical.error < 0.005
+
+
+def test_neural_sampler(found):
+    assert found["log_z"] == pytest.approx(float(kaufman.log_z(4, 4, 0.6)))
+    assert 0 < found["missed"]["even start"].value < 0.2
+    assert found["missed"]["tilted start"].value > 1
+
+
+def test_psychometric_network(found):
+    names, bonds = list(found["network"]), found["network"].edges(data="weight")
+    edges = [(names.index(u), names.index(v)) for u, v, _ in bonds]
+    terms = [weight for *_, weight in bonds], [found["thresholds"][name] for name in names]
+    for name, clamp in (("untreated", None), ("insomnia cured", {names.index("insomnia"): 0})):
+        law = enumeration.ising(6, edges, 1, *terms, (0, 1), clamp)
+        score = found["scores"][name]
+        assert abs(score.value - law.mean(law.states.sum(axis=1))) < 4.5 * score.error
+    assert list(found["answers"].columns) == names
+
+
+def test_exchange_algorithm(found):
+    """At the posterior's centre, images have about the energy of the observed one."""
+    posterior, model = found["posterior"], found["model"]
+    energies = model.energy(gpusw.sample(model.with_beta(posterior.mean()), 500, rng=1).spins)
+    assert abs(energies.mean() - found["observed"]) < 0.6 * energies.std()
+    assert 0.65 < posterior.std() * energies.std() < 1.5
