@@ -79,7 +79,10 @@ def stopping(folder: Path, options: argparse.Namespace) -> None:
                 time.sleep(0.01)
             time.sleep(2 + 0.13 * turn)
             process.send_signal(number)
-            delays.append(seconds(process.wait))
+            try:
+                delays.append(seconds(partial(process.wait, 30)))
+            finally:
+                process.kill()
             assert process.returncode == 128 + number
             shutil.rmtree(store)
         print(f"stopping {name}: at most {max(delays):.2f} s from the signal to the exit")

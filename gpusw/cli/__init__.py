@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from gpusw.cli import check, coupling_time, explain, sample, scan
 from gpusw.cli.messages import notices, say, with_flags
+from gpusw.cli.signals import hearing_signals, signal_of
 from gpusw.errors import ClusterError, Error, NotCoalescedError
 from gpusw.version import __version__
 
@@ -37,10 +38,6 @@ class _Parser(argparse.ArgumentParser):
         self.exit(BAD_INPUT, f"gpusw: error: {message} (see {self.prog} --help)\n")
 
 
-class _Terminated(KeyboardInterrupt):
-    pass
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(
         prog="gpusw", description="Exact samples from Ising, Potts and random-cluster models."
@@ -54,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     typed = sys.argv[1:] if argv is None else list(argv)
     arguments = parser.parse_args(typed)
     try:
-        with notices(typed), _hearing_sigterm():
+        with notices(typed), hearing_signals():
             status = arguments.run(arguments) or 0
             sys.stdout.flush()
             return status
@@ -71,29 +68,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _outcome(error: BaseException) -> tuple[int, str]:
-    if isinstance(error, _Terminated):
-        return _SIGNALLED + signal.SIGTERM, "terminated"
     if isinstance(error, KeyboardInterrupt):
-        return _SIGNALLED + signal.SIGINT, "interrupted"
+        return _SIGNALLED + signal_of(error), f"stopped by {signal_of(error).name}"
     if isinstance(error, NotCoalescedError):
         return NOT_COALESCED, str(error)
     if isinstance(error, OSError | ClusterError | MemoryError):
         return FAILED, str(error) or "out of memory"
     return BAD_INPUT, str(error)
-
-
-@contextmanager
-def _hearing_sigterm() -> Iterator[None]:
-    """Schedulers and container engines stop a job with it, so it acts like Ctrl-C."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-
-    def stop(*_: Any) -> NoReturn:
-        raise _Terminated
-
-    before = signal.signal(signal.SIGTERM, stop)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)

@@ -74,6 +74,18 @@ def test_a_signal_stops_a_sample_that_would_never_end(number):
     assert "0 of 1 samples are kept" in err
 
 
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_within_a_callback_from_c_is_not_lost(number):
+    in_callback = (
+        "import ctypes; from gpusw.runs.store import Store; verify = Store.verify\n"
+        f"callback = ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal({int(number)}))\n"
+        "Store.verify = lambda store: callback() or verify(store)"
+    )
+    status, _, err = finished(f"{RUN} -n 2e6 --out {STORE}", in_callback)
+    assert status == 128 + number
+    assert "Traceback" not in err
+
+
 @pytest.mark.usefixtures("small_chunks")
 def test_a_disk_that_fills_at_any_write_loses_nothing(monkeypatch):
     keywords = {"rng": 3, "bonds": True}
