@@ -89,6 +89,8 @@ def stopping(folder: Path, options: argparse.Namespace) -> None:
 
 
 def commands(folder: Path, options: argparse.Namespace) -> None:
+    # As after pip install, there is bytecode; the first turn makes it.
+    os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=str(folder))
     small = "--lattice 16x16 --beta critical -n 100 --device cpu"
     for line in ("sample", "sample --out {}.zarr", "scan"):
         lines = [
@@ -96,6 +98,7 @@ def commands(folder: Path, options: argparse.Namespace) -> None:
         ]
         times = [seconds(partial(peak_megabytes, each)) for each in lines][1:]
         print(f"a small, warm gpusw {line.format('run')}: {statistics.median(times):.2f} s")
+    del os.environ["PYTHONPYCACHEPREFIX"]
 
 
 def workers(folder: Path, options: argparse.Namespace) -> None:

@@ -3,11 +3,8 @@
 import argparse
 import os
 import re
-import signal
 import sys
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from gpusw.cli import check, coupling_time, explain, sample, scan
