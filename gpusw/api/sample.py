@@ -94,7 +94,7 @@ def sample(
                 stored.method if stored and method == "auto" else method,
                 device, threads, max_sweeps, components,
             )  # fmt: skip
-            if client is None:
+            if out is not None and client is None:
                 Sampler(request)  # a device that is absent is refused before anything is written
             record = Record(model, request.seed, request.method, start, has_bonds)
             return Drawing(request, record, client, lambda row: report(min(row, n), n))

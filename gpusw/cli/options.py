@@ -127,6 +127,8 @@ def _cluster(arguments: argparse.Namespace) -> Iterator[Any]:
         yield None
         return
     distributed = import_extra("distributed", "dask")
+    # It would log a lost scheduler with tracebacks, before the one error that says so.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
         client = distributed.Client(arguments.scheduler, timeout=_CONNECT_SECONDS)
     except OSError as error:
