@@ -1,8 +1,8 @@
 """The GPU's team code, run without a GPU, must give the CPU's results bit for bit."""
 
 import importlib.util
+import re
 import sys
-import time
 
 import numpy as np
 import pytest
@@ -12,7 +12,6 @@ from stand_ins.models import EVERY_KERNEL
 
 import gpusw
 from gpusw import Ising, Potts, RandomCluster, lattice
-from gpusw.kernels import primitives
 
 needs_compiler = pytest.mark.skipif(
     not importlib.util.find_spec("numba_cuda"), reason="the CUDA extra is not installed"
@@ -49,18 +48,28 @@ def test_the_compiled_ptx_in_other_layouts(method, model, device):
     assert agrees(OnPtx(**device), method, model, 3)
 
 
+def without_barriers(code):
+    # The first two hand out the jobs; without them nothing would run at all.
+    code = code.replace("barrier.sync", "kept", 2).replace("barrier.sync 0;", "")
+    return code.replace("kept", "barrier.sync")
+
+
+def without_atomic_relinking(code):
+    steps = r"ld.shared.u64 %rd0, \2; max.s64 %rd00, %rd0, \3; st.shared.u64 \2, %rd00;"
+    atomic = r"atom.shared.max.s64\s+(\S+), (\S+), (\S+);"
+    return re.sub(atomic, steps + r" mov.u64 \1, %rd0;", code)
+
+
 @needs_compiler
-@pytest.mark.parametrize("case", ["bond sandwich", "sliced spins"])
-def test_the_ptx_machine_notices_missing_barriers(case):
-    class WithoutBarriers(OnPtx):
+@pytest.mark.parametrize("fault", [without_barriers, without_atomic_relinking])
+def test_the_ptx_machine_notices_a_planted_race(fault):
+    class Racing(OnPtx):
         @staticmethod
         def program(variant):
-            # The first two hand out the jobs; without them nothing would run at all.
-            code = ptx(variant).replace("barrier.sync", "kept", 2).replace("barrier.sync 0;", "")
-            return ptx_machine.Program(code.replace("kept", "barrier.sync"))
+            return ptx_machine.Program(fault(ptx(variant)))
 
     try:
-        is_noticed = not agrees(WithoutBarriers(), *EVERY_KERNEL[case], 6)
+        is_noticed = not agrees(Racing(), "bond-heat-bath", Ising(lattice((8, 8)), "critical"), 10)
     except ptx_machine.PtxError:
         is_noticed = True
     assert is_noticed
@@ -85,19 +94,6 @@ def test_the_cuda_simulator(case, width):
 )
 def test_real_threads(method, model):
     assert agrees(OnRealThreads(7), method, model, 40)
-
-
-@needs_compiler
-def test_the_simulator_notices_an_update_that_is_not_atomic(monkeypatch):
-    def team_max(items, index, value):
-        old = items[index]
-        time.sleep(0.005)
-        items[index] = max(old, value)
-        return old
-
-    monkeypatch.setattr(primitives, "team_max", team_max)
-    unsafe = type("Unsafe", (OnSimulator,), {})(32)
-    assert not agrees(unsafe, *EVERY_KERNEL["bond sandwich"], 4)
 
 
 @needs_compiler
