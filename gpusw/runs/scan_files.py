@@ -1,6 +1,7 @@
 """A scan on disk: its table, and beside it a folder with one file for each finished point."""
 
 import dataclasses
+import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from gpusw.analysis.observables import NAMED
 from gpusw.analysis.spectrum import Spectrum
 from gpusw.analysis.streaming import Recipe
 from gpusw.arguments import one_of
-from gpusw.errors import ArgumentError
+from gpusw.errors import ArgumentError, StoreError
 from gpusw.files import check_writable, is_vacant, make_folder, replacing, sole_writer
 from gpusw.models import Model
 from gpusw.runs.json_text import as_json
@@ -55,7 +56,10 @@ def write_table(table: Any, path: Path) -> None:
     else:
         arrays = [name for name in table.columns if np.ndim(table[name].iloc[0])]
         text = table.assign(**{it: table[it].map(as_json) for it in arrays}).to_csv(index=False)
+    with replacing(_receipt(path, text.encode())):
+        pass
     with replacing(path) as file:
+        _require_own_table(path)
         file.write(text.encode())
 
 
@@ -71,13 +75,12 @@ class ScanFolder:
     def __init__(self, path: Path, models: list[Model], seed: int, method: str) -> None:
         _table_kind(path)
         check_writable(path)
-        self.folder = path.with_name(f"{path.name}.points")
+        self.folder = _points_folder(path)
         self._digests = {model: _digest_at_any_temperature(model) for model in models}
         self._index: dict[str, Any] = {"gpusw_format": FORMAT, "release": __version__}
         self._index |= {"seed": str(seed), "method": method, "models": [], "witnesses": {}}
+        _require_own_table(path)
         if is_vacant(self.folder):
-            if path.exists() and path.stat().st_size:
-                raise another_run(path, f"there is no {self.folder.name} beside it")
             make_folder(self.folder, self._write_index)
         self._read_index()
 
@@ -169,6 +172,24 @@ def describe_observables(recipe: Recipe) -> list[tuple[str, str]]:
         )
     names = {observable: name for name, observable in NAMED.items()}
     return [(label, names.get(it, "standard")) for label, it in recipe.observables.items()]
+
+
+def _points_folder(path: Path) -> Path:
+    return path.with_name(f"{path.name}.points")
+
+
+def _receipt(path: Path, table: bytes) -> Path:
+    """An empty file that says that the scan wrote this very table, and so may replace it."""
+    return _points_folder(path) / f"{hashlib.sha256(table).hexdigest()[:32]}.written"
+
+
+def _require_own_table(path: Path) -> None:
+    table = path.read_bytes() if path.exists() else b""
+    if table and not _receipt(path, table).exists():
+        raise StoreError(
+            f"{path} is not a table that this scan wrote, or has been edited. It is left as it is; "
+            "move it, or use another path"
+        )
 
 
 def _table_kind(path: Path) -> str:

@@ -82,7 +82,7 @@ def map_ranges(
     except distributed.KilledWorker as error:
         raise ClusterError("one shard ended several workers; they may lack memory") from error
     except (CancelledError, distributed.comm.CommClosedError) as error:
-        raise ClusterError(f"the Dask cluster was lost ({error})") from error
+        raise ClusterError("the connection to the Dask cluster was lost") from error
     finally:
         for *_, future in waiting:
             future.release()

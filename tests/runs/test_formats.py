@@ -68,9 +68,10 @@ def test_kept_samples_open_whole(version, name, kind):
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_kept_scan_is_recalled_without_drawing(version):
     shutil.copytree(KEPT / str(version) / "scan.csv.points", "scan.csv.points")
-    before = contents(Path("scan.csv.points"))
+    shutil.copy(KEPT / str(version) / "scan.csv", ".")
+    before = set(Path().rglob("*.npz"))
     table = scan("scan.csv")
-    assert contents(Path("scan.csv.points")) == before
+    assert set(Path().rglob("*.npz")) == before
     kept = pd.read_csv(KEPT / str(version) / "scan.csv")
     np.testing.assert_allclose(table[["energy", "energy_error"]], kept[["energy", "energy_error"]])
     gaps = table.reweight([0.3, 0.4])["energy"] - kept["energy"]

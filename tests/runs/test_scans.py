@@ -105,6 +105,14 @@ def test_the_table_of_someone_else_is_refused():
     refused("left as it is")
 
 
+def test_an_edited_table_is_not_replaced():
+    gpusw.scan(SMALL, BETAS[:1], 100, out="scan.csv")
+    Path("scan.csv").write_text(Path("scan.csv").read_text() + "my notes")
+    refused("edited")
+    Path("scan.csv").unlink()
+    assert len(gpusw.scan(SMALL, BETAS, 100, out="scan.csv")) == 4
+
+
 def test_two_scans_cannot_share_a_table():
     tried = []
 
