@@ -12,6 +12,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import networkx as nx
 import numpy as np
 
 import gpusw
@@ -36,6 +37,7 @@ FURTHER = [
 ALGORITHMS = ("metropolis", "swendsen_wang", "wolff")
 #: The sites visited between measurements, as shares of the lattice.
 SPACINGS = (1, 3)
+TABLES = ("headline", "further", "independent", "streaming")
 ONE_THREAD = {"device": "cpu", "threads": 1}
 
 
@@ -83,7 +85,7 @@ def against_peer(cases: list[Any], seconds: float) -> None:
         graph = gpusw.lattice(shape, kind="hypercubic" if kind in ("square", "cubic") else kind)
         model = gpusw.Ising(graph, beta)
         settings = [(algorithm, spacing) for algorithm in ALGORITHMS for spacing in SPACINGS]
-        best = min(settings, key=lambda each: peer_error(kind, model, *each, seconds / 10))
+        best = min(settings, key=lambda each: peer_error(kind, model, *each, seconds / 20))
         error = peer_error(kind, model, *best, seconds)
         gpusw.estimate(model, error=3 * error, rng=0, **ONE_THREAD)
         fresh = gpusw.Ising(gpusw.lattice(shape, kind=graph.geometry.kind), beta)
@@ -99,9 +101,47 @@ def against_peer(cases: list[Any], seconds: float) -> None:
         )
 
 
+def peerless_cases() -> dict[str, Any]:
+    square = gpusw.lattice((32, 32))
+    signs = np.random.default_rng(0).choice([-1, 1], square.n_edges)
+    network = nx.random_regular_graph(3, 1000, seed=0)
+    return {
+        "32x32, critical": gpusw.Ising(square, "critical"),
+        "32x32, three colours, beta 0.6": gpusw.Potts(square, 3, 0.6),
+        "32x32, three colours, critical": gpusw.Potts(square, 3, "critical"),
+        "32x32, four colours, critical": gpusw.Potts(square, 4, "critical"),
+        "32x32, critical beta, field 0.01": gpusw.Ising(square, "critical", field=0.01),
+        "32x32 ±J, beta 0.3": gpusw.Ising(square, 0.3, coupling=signs),
+        "1,000 nodes of degree 3, beta 0.3": gpusw.Ising(network, 0.3),
+        "1,000 nodes of degree 3, beta 0.6": gpusw.Ising(network, 0.6),
+    }
+
+
+def against_independent(sizes: tuple[int, ...] = (200, 5000)) -> None:
+    """``error=`` against as many independent samples as would give that error."""
+    print("| Model | Independent samples | Their s | Error reached | Our steps | Our s | Faster |")
+    print("|---|---|---|---|---|---|---|")
+    for name, model in peerless_cases().items():
+        run = partial(gpusw.estimate, model, **ONE_THREAD)
+        run(64, rng=0)
+        seconds, plain = timed(partial(run, 512, rng=0))
+        for n in sizes:
+            error = plain["abs_magnetisation"].error * math.sqrt(512 / n)
+            run(error=error, rng=1)
+            ours, found = timed(partial(run, error=error, rng=1))
+            print(
+                f"| {name} | {n:,} | {seconds * n / 512:.2f} "
+                f"| {found['abs_magnetisation'].error / error:.0%} "
+                f"| {found.chains:,} x {found.steps:,} {found.step_kind or ''} "
+                f"| {ours:.2f} | {seconds * n / 512 / ours:.1f}x |",
+                flush=True,
+            )
+
+
 def streaming_cases() -> dict[str, Any]:
     rng = np.random.default_rng(0)
     weights = np.triu(rng.gamma(1, 0.4, (14, 14)) * (rng.random((14, 14)) < 0.7), 1)
+    banded = np.tril(weights, 4)
     dense = np.triu(rng.normal(0, 0.01, (100, 100)), 1)
     square = gpusw.lattice((64, 64))
     signs = rng.choice([-1, 1], square.n_edges)
@@ -111,6 +151,8 @@ def streaming_cases() -> dict[str, Any]:
         "64x64 ±J, beta 0.2": gpusw.Ising(square, 0.2, coupling=signs),
         "64x64 three colours, beta 0.3": gpusw.Potts(square, 3, 0.3),
         "8x8, beta 0.2": gpusw.Ising(gpusw.lattice((8, 8)), 0.2),
+        "4,000 nodes of degree 3, beta 0.1": gpusw.Ising(nx.random_regular_graph(3, 4000, 0), 0.1),
+        "14-node network, three colours": gpusw.Potts(banded + banded.T, 3, 1),
         "14-node network": gpusw.Ising(weights + weights.T, 1, field=-3, values=(0, 1)),
         "dense 100-node network": gpusw.Ising(dense + dense.T, 1, field=rng.normal(0, 0.5, 100)),
     }
@@ -147,13 +189,15 @@ def streaming(seconds: float, repeats: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--table", choices=["headline", "further", "streaming"], action="append")
+    parser.add_argument("--table", choices=TABLES, action="append")
     parser.add_argument("--seconds", type=float, default=30, help="mcising's time in each case")
     parser.add_argument("--repeats", type=int, default=3, help="for streaming; the fastest counts")
     options = parser.parse_args()
     for table in options.table or ["headline", "streaming"]:
         if table == "streaming":
             streaming(0.5, options.repeats)
+        elif table == "independent":
+            against_independent()
         else:
             against_peer(HEADLINE if table == "headline" else FURTHER, options.seconds)
         print()

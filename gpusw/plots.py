@@ -288,4 +288,4 @@ def _draw_onsager(ax: Any, name: str, model: SpinModel, betas: np.ndarray) -> No
         exact = -coupling / np.tanh(twice) * (1 + elliptic)
     else:
         exact = np.maximum(1 - np.sinh(twice) ** -4, 0) ** 0.125
-    ax.plot(betas, exact, "k--", linewidth=1, label="Onsager, infinite lattice")
+    ax.plot(betas, exact, "k--", linewidth=1, label="Onsager")

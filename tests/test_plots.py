@@ -88,11 +88,11 @@ def test_a_scan_shows_its_points_and_onsagers_curves(table):
         ax.get_ylabel(): {line.get_label(): line.get_data() for line in ax.lines}
         for ax in plots.scan(table).axes
     }
-    betas, energies = lines["energy per site"]["Onsager, infinite lattice"]
+    betas, energies = lines["energy per site"]["Onsager"]
     np.testing.assert_allclose(
         energies[[0, -1]], [kaufman.energy(64, 64, beta) for beta in (0.3, 0.6)], rtol=1e-6
     )
-    betas, sizes = lines["⟨|m|⟩"]["Onsager, infinite lattice"]
+    betas, sizes = lines["⟨|m|⟩"]["Onsager"]
     np.testing.assert_array_equal(sizes > 0, betas > kaufman.CRITICAL)
     points = plots.scan(table, "binder").axes[0].containers[1][0]
     np.testing.assert_array_equal(points.get_ydata(), table["binder"][3:])

@@ -53,12 +53,15 @@ class Batch:
         self.model, self.target, self.spins, self._get_bonds = model, target, spins, get_bonds
         self.graph, self.xp, self.n_sites = model.graph, target.xp, model.graph.n_nodes
 
+    @property
+    def rows(self) -> Rows:
+        problem = options(self.model).problem
+        return Rows(self.spins, 0, len(self.spins), self.n_sites, problem.base, problem.step)
+
     @cached_property
     def scalars(self) -> dict[str, Floats]:
         assert isinstance(self.model, SpinModel)
-        problem = options(self.model).problem
-        rows = Rows(self.spins, 0, len(self.spins), self.n_sites, problem.base, problem.step)
-        columns = spin_gauge(self.model).read(self.target, rows)
+        columns = spin_gauge(self.model).read(self.target, self.rows)
         e, m2 = columns["e"], columns["m2"]
         return columns | {"e2": e * e, "m4": m2 * m2}
 

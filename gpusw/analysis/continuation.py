@@ -20,7 +20,7 @@ from gpusw.methods.plain_steps import (
 from gpusw.methods.scaling import Scaling
 from gpusw.models import Model, SpinModel
 from gpusw.models.reductions import Unsuited
-from gpusw.sampling.choice import closeness_to_critical, options, relaxation_time
+from gpusw.sampling.choice import _branching, closeness_to_critical, options, relaxation_time
 
 STEPPERS: dict[str, type[Stepper]] = {
     kind.name: kind
@@ -34,8 +34,8 @@ _FEWEST_ROUNDS, _MOST_ROUNDS = 16, 4096
 _BRANCHES = (1, 2, 4)
 #: Python's part in a round; turning a site into bits and back; a bond's part in labelling clusters.
 _ROUND_NANOSECONDS, _PACKING_NANOSECONDS, _LABELLING_NANOSECONDS = 2e5, 0.3, 10
-#: The heat bath's relaxation time is taken to be this where it is unknown.
-_USUAL_RELAXATION = 6
+#: No guess at the heat bath's relaxation time is longer.
+_SLOWEST_GUESS = 80
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,9 @@ class Route:
     stride: int
     #: How many rounds are expected to be worth one independent sample.
     rounds_per_sample: float
+    #: An exact sample costs ``start``, and ``starts_together`` of them cost no more than fewer.
     start: float
+    starts_together: int
     #: A round costs ``each`` for every chain, and ``shared`` for every ``together`` or fewer.
     each: float
     shared: float
@@ -77,7 +79,7 @@ class Route:
     def cost(self, chains: int, going_on: Continuation) -> float:
         states = chains * going_on.branches
         per_round = states * self.each + math.ceil(states / self.together) * self.shared
-        return chains * self.start + going_on.rounds * per_round
+        return max(chains, self.starts_together) * self.start + going_on.rounds * per_round
 
     def cheapest(self, measurements: float, most_rounds: int = _MOST_ROUNDS) -> Plan:
         """The plan that gives this many measurements soonest."""
@@ -114,36 +116,46 @@ def routes_for(model: Model, method_name: str, with_clusters: bool) -> list[Rout
             else:
                 prices = (pause + stride * step + _ROUND_NANOSECONDS / FEWEST_CHAINS, 0, 1)
             worth = 1 / math.tanh(stride / steps_per_sample)
-            routes.append(Route(kind.name, stride, worth, start, *prices))
+            routes.append(
+                Route(kind.name, stride, worth, start, method.unit * method.units_per_call, *prices)
+            )
     return routes
 
 
 def _kinds(model: SpinModel, method: Method) -> Iterator[tuple[type[Stepper], float]]:
     """With about the number of steps from one independent magnetisation to the next."""
-    relaxation, is_hot = _relaxation(model), isinstance(method, SpinHeatBath)
+    relaxation, is_hot = _relaxation(model, method), isinstance(method, SpinHeatBath)
     try:
         scaling = Scaling(options(model).problem.clusters)
     except Unsuited:
-        yield HeatBathStepper, 1.4 * relaxation
+        yield HeatBathStepper, 1 + 1.4 * relaxation
         return
     yield SwendsenWangStepper, 1 + scaling.slowness
     if scaling.is_known or not is_hot:
         yield MultiClusterStepper, scaling.slowness
         yield WolffStepper, 0.6 * (1 + scaling.slowness) / scaling.cluster_share
-    if scaling.is_known or is_hot:
-        yield HeatBathStepper, 1 + (1.4 if is_hot else 2.6) * relaxation
+    yield HeatBathStepper, 1 + (1.4 if is_hot else 2.6) * relaxation
 
 
-def _relaxation(model: SpinModel) -> float:
+def _relaxation(model: SpinModel, method: Method) -> float:
+    """The heat bath's relaxation time, in sweeps."""
     form = options(model).problem.whole
-    if (closeness := closeness_to_critical(form)) is None:
-        return _USUAL_RELAXATION
-    # The ordered phase relaxes like the disordered one at twice the distance from the point.
-    return relaxation_time(form, min(closeness, max(0, 1 - 2 * (closeness - 1))))
+    if (closeness := closeness_to_critical(form)) is not None:
+        # The ordered phase relaxes like the disordered one at twice the distance from the point.
+        return relaxation_time(form, min(closeness, max(0, 1 - 2 * (closeness - 1))))
+    if not isinstance(method, SpinHeatBath):
+        return _SLOWEST_GUESS
+    # The Bethe approximation, which diverges too early, and ignores that fields speed things up.
+    branching = _branching(method.form)
+    bulk = 0.3 + branching / (1 - branching) if branching < 0.9 else 9.3 * (branching / 0.9) ** 6
+    return min(bulk, _SLOWEST_GUESS)
 
 
 def _start_nanoseconds(model: SpinModel, method: Method) -> float:
-    if isinstance(method, SpinHeatBath) and method.is_sliced:
+    start = method.cost(method.first_guess) / method.unit
+    if not isinstance(method, SpinHeatBath):
+        return start * (model.q - 1) ** 0.5
+    if method.is_sliced:
         step = options(model).stepper(HeatBathStepper).step_nanoseconds / HeatBathStepper.together
-        return step * method.first_guess * (1 + _relaxation(model)) / 2
-    return method.cost(method.first_guess) / method.unit * (model.q - 1) ** 0.5
+        start = step * method.first_guess
+    return start * (1 + _relaxation(model, method)) / 2

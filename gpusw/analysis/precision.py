@@ -37,23 +37,23 @@ def sized_for(error: float, recipe: Recipe, routes: list[Route], pilot: Pilot) -
             raise TooLargeError(f"an error of {error:g} would take about {needed:.0e} samples")
         return needed
 
+    first = max([_FIRST_PILOT, *(route.starts_together // 2 for route in routes)])
     if routes:
-        independent = _independent(error, trial, ample=_FIRST_PILOT)
+        independent = _independent(error, trial, first, ample=first)
 
         def price(route: Route) -> float:
             plan = route.cheapest(independent * route.rounds_per_sample)
-            return route.cost(*plan) + route.cost(*_pilot_for(plan))
+            return route.cost(*plan) + route.cost(*_pilot_for(route, plan))
 
         for route in sorted(routes, key=price)[:_ROUTES_TRIED]:
             if price(route) < independent * route.start and (
                 plan := _chains(route, independent, trial)
             ):
                 return replace(recipe, n=plan[0], continuation=plan[1])
-    return replace(recipe, n=_independent(error, trial, _AMPLE_PILOT))
+    return replace(recipe, n=_independent(error, trial, first, _AMPLE_PILOT))
 
 
-def _independent(error: float, trial: Trial, ample: int) -> int:
-    size = _FIRST_PILOT
+def _independent(error: float, trial: Trial, size: int, ample: int) -> int:
     while True:
         needed = trial(size, None)
         if math.isnan(needed):
@@ -67,9 +67,10 @@ def _independent(error: float, trial: Trial, ample: int) -> int:
             size = math.ceil(min(needed * _PILOT_SHARE, ample))
 
 
-def _pilot_for(plan: Plan) -> Plan:
+def _pilot_for(route: Route, plan: Plan) -> Plan:
     chains, going_on = plan
-    size = int(min(max(chains * _CHAINS_SHARE, _FEWEST_PILOT_CHAINS), _AMPLE_PILOT))
+    fewest = max(_FEWEST_PILOT_CHAINS, route.starts_together // 2)
+    size = int(min(max(chains * _CHAINS_SHARE, fewest), _AMPLE_PILOT))
     length = going_on.rounds * going_on.branches
     rounds = min(max(int(going_on.rounds * _LENGTH_SHARE), _FEWEST_PILOT_ROUNDS), length)
     return size, replace(going_on, rounds=rounds, branches=1)
@@ -78,7 +79,7 @@ def _pilot_for(plan: Plan) -> Plan:
 def _chains(route: Route, independent: int, trial: Trial) -> Plan | None:
     """None if the pilot shows that these steps do not pay."""
     plan = route.cheapest(independent * route.rounds_per_sample)
-    (size, tried), planned = _pilot_for(plan), plan[1].rounds
+    (size, tried), planned = _pilot_for(route, plan), plan[1].rounds
     while (worth := independent / (needed := trial(size, tried))) < _WELL_MIXED:
         if tried.rounds >= planned or worth < 2:
             # These steps are slower than was thought, so the pilot speaks only for its own length.

@@ -14,7 +14,7 @@ from gpusw.sampling.sampler import Request, Sampler
 from gpusw.sampling.seeds import key_for
 
 #: So many samples' columns stay in the cache. It is a multiple of every `Tally.chunk`.
-_PIECE = 1 << 15
+_PIECE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,8 @@ def measure_range(
 
     def independent(first: int, count: int) -> list[Chunks]:
         items = sampler.draw(first, count, lambda drawn: report(first - start + drawn))
-        cuts = [first, *range(first - first % _PIECE + _PIECE, first + count, _PIECE)]
+        inner = range(first - first % _PIECE + _PIECE, first + count, _PIECE)
+        cuts = [first] if tally.looks_up else [first, *inner]
         return [
             measure(items[low - first : high - first], low, sampler.key)
             for low, high in itertools.pairwise([*cuts, first + count])
