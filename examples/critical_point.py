@@ -5,7 +5,7 @@ import math
 import gpusw
 
 models = [gpusw.Ising(gpusw.lattice((side, side)), beta=1) for side in (8, 16, 32)]
-table = gpusw.scan(models, beta=[0.42, 0.44, 0.46], error=0.001, rng=1)
+table = gpusw.scan(models, beta=[0.42, 0.44, 0.46], error=0.003, rng=1)
 crossings = table.binder_crossings()
 print(crossings.to_string(index=False))
 

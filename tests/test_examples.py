@@ -33,7 +33,7 @@ def test_ladder_walk(found):
 
 def test_critical_point(found):
     critical = found["critical"]
-    assert abs(critical.value - kaufman.CRITICAL) < 4.5 * critical.error < 0.005
+    assert abs(critical.value - kaufman.CRITICAL) < 4.5 * critical.error + 4e-4 < 0.005
 
 
 def test_neural_sampler(found):

@@ -62,7 +62,9 @@ class Histograms:
         self._group, self._sums = keys % GROUPS, sums
         totals = self._binned(-1)
         self.energies = totals[1] / totals[0] * model.graph.n_nodes
-        self._left_out = [-1, *np.unique(self._group)]
+        groups = np.unique(self._group)
+        # A lone group cannot be left out. Two equal replicas then make the errors unknown.
+        self._left_out = [-1, *groups] if len(groups) > 1 else [-1, -1]
         self.smallest_point = np.bincount(point, sums[0]).min()
 
         mean_energies = np.bincount(point, sums[1]) / np.bincount(point, sums[0])

@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from oracles import enumeration, kaufman, observables
+from scipy.optimize import brentq
+from scipy.special import softmax
 
 import gpusw
 from gpusw import Graph, Ising, Potts, RandomCluster, lattice
@@ -45,12 +47,28 @@ def test_binder_crossings_find_the_critical_point(sizes):
         ["8x8", "16x16"],
         ["16x16", "32x32"],
     ]
-    # The small pair's own crossing is about 0.002 from the infinite lattice's.
+    # The pairs' own crossings are this far from the infinite lattice's.
     assert (
-        abs(crossings["beta"] - kaufman.CRITICAL) < 4 * crossings["beta_error"] + [2e-3, 0]
+        abs(crossings["beta"] - kaufman.CRITICAL) < 4 * crossings["beta_error"] + [12e-4, 4e-4]
     ).all()
     assert (crossings["beta_error"] < 0.004).all()
     assert crossings["binder"].between(0.59, 0.63).all()
+
+
+def test_the_errors_of_crossings_are_honest():
+    def binder(side, beta):
+        law = laws[side]
+        chances, m2 = softmax(beta * law.log_weights), law.states.mean(axis=1) ** 2
+        return 1 - chances @ m2**2 / (3 * (chances @ m2) ** 2)
+
+    laws = {side: enumeration.ising(side**2, enumeration.torus(side, side), 1) for side in (2, 4)}
+    exact = brentq(lambda beta: binder(4, beta) - binder(2, beta), 0.3, 0.7)
+    models = [square(2), square(4)]
+    found = pd.concat(
+        gpusw.scan(models, [0.3, 0.5, 0.7], 4000, rng=seed).binder_crossings() for seed in range(30)
+    )
+    assert len(found) >= 28
+    assert 0.5 < np.sqrt((scores(found, "beta", exact) ** 2).mean()) < 1.6
 
 
 @pytest.mark.parametrize("betas", [[0.05, 0.1, 0.15], [0.8, 0.9, 1.0]])
