@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from gpusw.kernels.primitives import (
     LANES,
+    LOW_32,
     WIDTH,
     Integers,
     Word,
@@ -21,6 +22,7 @@ from gpusw.kernels.primitives import (
     store_word,
     team_any,
     team_or,
+    with_lane,
 )
 from gpusw.kernels.randomness import (
     KEPT_BONDS,
@@ -31,8 +33,8 @@ from gpusw.kernels.randomness import (
     random_words,
     uniform_colour,
 )
-from gpusw.kernels.run import Rows, Run, source_by_lane
-from gpusw.kernels.sliced_spins import GROUP, Slices, _pack, _unpack, _wanted
+from gpusw.kernels.run import Rows, Run, row_of, source_by_lane
+from gpusw.kernels.sliced_spins import GROUP
 from gpusw.kernels.team import Team, fill, told_to_stop
 
 DEGREE = 4
@@ -47,37 +49,67 @@ class Mesh(NamedTuple):
 
 
 class Flood(NamedTuple):
+    """Each has a word for every site or bond, except ``column``, which is one lane of the spins."""
+
     reached: Integers
+    spins: Integers
     opened: Integers
+    column: Integers
 
 
 def sliced_cluster_steps(
-    team: Team, job: int, run: Run, rows: Rows, mesh: Mesh, chances: Chances, flood: Flood,
-    work: Slices,
-) -> None:  # fmt: skip
-    source, wanted = source_by_lane(team, job, run), _wanted(team, job, run, rows)
-    fill(team, work.bounds, 2 * rows.length * LANES, 0)
+    team: Team, job: int, run: Run, rows: Rows, mesh: Mesh, chances: Chances, flood: Flood
+) -> None:
+    """Each lane advances one group of 32 samples."""
+    source, wanted = source_by_lane(team, job, run), spread(0)
+    fill(team, flood.spins, rows.length * LANES, 0)
     barrier()
     for lane in range(min(LANES, team.jobs - job)):
-        _pack(team, run.units[job + lane], lane, rows, work)
+        wanted = with_lane(wanted, lane, _read_lane(team, run.units[job + lane], lane, rows, flood))
     for step in range(run.sweeps):
         fill(team, flood.reached, rows.length * LANES, 0)
         barrier()
-        _open_bonds(team, source, step, wanted, mesh, chances, work.bounds, flood.opened)
+        _open_bonds(team, source, step, wanted, mesh, chances, flood.spins, flood.opened)
         _plant_seeds(team, source, step, mesh.n_seeds, rows.length, flood.reached)
         barrier()
         backwards = False
         while team_any(_spread_once(team, rows.length, backwards, mesh.slots, flood)):
             backwards = not backwards
         for site in range(team.thread, rows.length, WIDTH):
-            spins = load_word(work.bounds, 2 * site * LANES)
             flips = load_word(flood.reached, site * LANES)
-            store_word(work.bounds, 2 * site * LANES, spins ^ flips)
+            store_word(flood.spins, site * LANES, load_word(flood.spins, site * LANES) ^ flips)
         if told_to_stop(team):
             return
     barrier()
     for lane in range(min(LANES, team.jobs - job)):
-        _unpack(team, run.units[job + lane], lane, rows, work)
+        _write_lane(team, run.units[job + lane], lane, rows, flood)
+
+
+def _members(group: int, rows: Rows) -> range:
+    return range(max(group * GROUP, rows.first), min((group + 1) * GROUP, rows.first + rows.n_rows))
+
+
+def _read_lane(team: Team, group: int, lane: int, rows: Rows, flood: Flood) -> int:
+    """Return the bits that hold a sample."""
+    fill(team, flood.column, rows.length, 0)
+    held = 0
+    for sample in _members(group, rows):
+        row, bit = row_of(rows, sample), 1 << (sample & GROUP - 1)
+        held |= bit
+        for site in range(team.thread, rows.length, WIDTH):
+            flood.column[site] |= bit if row[site] != rows.base else 0
+    for site in range(team.thread, rows.length, WIDTH):
+        flood.spins[site * LANES + lane] = flood.column[site]
+    return held
+
+
+def _write_lane(team: Team, group: int, lane: int, rows: Rows, flood: Flood) -> None:
+    for site in range(team.thread, rows.length, WIDTH):
+        flood.column[site] = flood.spins[site * LANES + lane]
+    for sample in _members(group, rows):
+        row, bit = row_of(rows, sample), 1 << (sample & GROUP - 1)
+        for site in range(team.thread, rows.length, WIDTH):
+            row[site] = rows.base + rows.step * (flood.column[site] & bit & LOW_32 != 0)
 
 
 def _open_bonds(
@@ -89,8 +121,8 @@ def _open_bonds(
         for half in range(2):
             place = half * chances.row_length + (bond & chances.index_mask)
             halves[half] = spread(chances.halves[place])
-        here = load_word(spins, 2 * mesh.ends[2 * bond] * LANES)
-        there = load_word(spins, 2 * mesh.ends[2 * bond + 1] * LANES)
+        here = load_word(spins, mesh.ends[2 * bond] * LANES)
+        there = load_word(spins, mesh.ends[2 * bond + 1] * LANES)
         agree[0] = wanted & ~(here ^ there)
         compare_uniforms(source, KEPT_BONDS, spread(bond), step, halves, agree, below)
         store_word(opened, bond * LANES, below[0])

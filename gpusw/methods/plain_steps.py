@@ -14,7 +14,7 @@ from gpusw.kernels import cluster_steps as kernels
 from gpusw.kernels import sliced_clusters as flooding
 from gpusw.kernels.randomness import padded
 from gpusw.kernels.run import Rows, Run
-from gpusw.kernels.sliced_spins import GROUP, Slices, sliced_steps
+from gpusw.kernels.sliced_spins import GROUP, sliced_steps
 from gpusw.methods import swendsen_wang
 from gpusw.methods.method import MOST_LANES, Correction, chances, opening_probability
 from gpusw.methods.scaling import Scaling
@@ -133,11 +133,11 @@ class MultiClusterStepper(Stepper):
         lists = graph.derived(adjacency)
         bonds = lists.table(lists.bonds, np.zeros((n_sites, degree), np.int32))
         slots = np.stack([_neighbour_table(graph, degree), bonds], axis=2)
+        words, column = Space(np.int32, n_sites, "lane"), Space(np.int32, n_sites)
         self.groups = (
             flooding.Mesh(seeds, graph.n_edges, graph.edges, slots),
             chances(opening_probability(form.couplings)),
-            flooding.Flood(*(Space(np.int32, it, "lane") for it in (n_sites, graph.n_edges))),
-            Slices(Space(np.int32, 2 * n_sites, "lane"), Space(np.int32, n_sites)),
+            flooding.Flood(words, words, words._replace(items=graph.n_edges), column),
         )
         self.parallelism = n_sites // 16
 
