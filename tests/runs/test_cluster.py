@@ -5,6 +5,7 @@ import signal
 import socket
 from pathlib import Path
 
+import dask
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,7 +27,11 @@ STORE = Path("run.zarr")
 def cluster():
     # Without a host, Dask would dial outwards to learn its own address.
     loopback = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as local:
+    # On a busy machine a killed worker restarts slowly, and the cluster would give it up.
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "10m"}),
+        LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as local,
+    ):
         yield local
 
 
