@@ -16,7 +16,7 @@ from gpusw.errors import ArgumentError, ArgumentTypeError, MissingExtraError, To
 
 def whole_number(name: str, value: Any, least: int = 0, most: int | None = None) -> int:
     """``value`` as an int within the given bounds."""
-    if isinstance(value, bool) or not hasattr(value, "__index__") or np.ndim(value):
+    if isinstance(value, bool) or not hasattr(value, "__index__") or getattr(value, "shape", None):
         raise ArgumentTypeError(f"{name} must be a whole number, not {value!r}")
     number = operator.index(value)
     if number < least:

@@ -18,7 +18,7 @@ from gpusw.errors import ArgumentError, ArgumentTypeError
 from gpusw.files import replacing
 from gpusw.graphs.graph import Geometry, Graph
 from gpusw.models import Ising, Model, SpinModel
-from gpusw.sampling.choice import closeness_to_critical
+from gpusw.sampling.forecasts import closeness_to_critical
 from gpusw.targets.cpu import Cpu
 
 FORMATS = ("png", "pdf", "svg", "jpg")

@@ -20,7 +20,8 @@ from gpusw.methods.plain_steps import (
 from gpusw.methods.scaling import Scaling
 from gpusw.models import Model, SpinModel
 from gpusw.models.reductions import Unsuited
-from gpusw.sampling.choice import _branching, closeness_to_critical, options, relaxation_time
+from gpusw.sampling.choice import options
+from gpusw.sampling.forecasts import closeness_to_critical, relaxation_time, spin_branching
 
 STEPPERS: dict[str, type[Stepper]] = {
     kind.name: kind
@@ -112,7 +113,11 @@ def routes_for(model: Model, method_name: str, with_clusters: bool) -> list[Rout
             in_steps = (pause + _ROUND_NANOSECONDS / 512) * kind.together / step
             stride = max(1, round((1.5 * in_steps * steps_per_sample**2) ** (1 / 3)))
             if kind.together > 1:
-                prices = (pause, stride * step + _ROUND_NANOSECONDS, kind.together)
+                prices = (
+                    pause,
+                    stride * step + _ROUND_NANOSECONDS * kind.together / 512,
+                    kind.together,
+                )
             else:
                 prices = (pause + stride * step + _ROUND_NANOSECONDS / FEWEST_CHAINS, 0, 1)
             worth = 1 / math.tanh(stride / steps_per_sample)
@@ -146,7 +151,7 @@ def _relaxation(model: SpinModel, method: Method) -> float:
     if not isinstance(method, SpinHeatBath):
         return _SLOWEST_GUESS
     # The Bethe approximation, which diverges too early, and ignores that fields speed things up.
-    branching = _branching(method.form)
+    branching = spin_branching(method.form)
     bulk = 0.3 + branching / (1 - branching) if branching < 0.9 else 9.3 * (branching / 0.9) ** 6
     return min(bulk, _SLOWEST_GUESS)
 
@@ -155,7 +160,4 @@ def _start_nanoseconds(model: SpinModel, method: Method) -> float:
     start = method.cost(method.first_guess) / method.unit
     if not isinstance(method, SpinHeatBath):
         return start * (model.q - 1) ** 0.5
-    if method.is_sliced:
-        step = options(model).stepper(HeatBathStepper).step_nanoseconds / HeatBathStepper.together
-        start = step * method.first_guess
     return start * (1 + _relaxation(model, method)) / 2

@@ -13,6 +13,7 @@ from gpusw.arguments import to_host
 from gpusw.errors import ArgumentError
 from gpusw.graphs.graph import Graph
 from gpusw.kernels import measure, sliced_measure
+from gpusw.kernels.bit_groups import GROUP
 from gpusw.kernels.run import Rows
 from gpusw.models import SpinModel
 from gpusw.models.forms import Floats
@@ -71,11 +72,11 @@ class TwoColourGauge(SpinGauge):
         self.nanoseconds = 10 + 0.15 * self.n_sites + 0.05 * len(ends)
 
     def read(self, target: Target, rows: Rows) -> dict[str, Floats]:
-        jobs = -(-rows.n_rows // sliced_measure.GROUP)
-        results = target.xp.zeros((2, jobs * sliced_measure.GROUP), np.int64)
+        jobs = -(-rows.n_rows // GROUP)
+        results = target.xp.zeros((2, jobs * GROUP), np.int64)
         columns = sliced_measure.Columns(Space(np.int32, self.n_sites + 1))
         groups = (rows, self.cuts, sliced_measure.Totals(results[0], results[1]), columns)
-        sizes = (jobs, min(self.cuts.n_terms // 128, 128), sliced_measure.GROUP * self.nanoseconds)
+        sizes = (jobs, min(self.cuts.n_terms // 128, 128), GROUP * self.nanoseconds)
         target.run(Launch(Kernel(sliced_measure.measure_groups), groups, *sizes))
         weights, counts = to_host(results)[:, : rows.n_rows]
         # Two Potts colours count as the spins 1 and -1.

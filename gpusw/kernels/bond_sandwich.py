@@ -15,6 +15,7 @@ from gpusw.kernels.primitives import (
     Integers,
     barrier,
     load_word,
+    prefetch,
     sign_bits,
     team_any,
     team_or,
@@ -35,12 +36,14 @@ from gpusw.kernels.team import Team, fill, told_to_stop
 
 #: Tops are hashed into this many words for each thread of a team.
 TOUCH_WORDS = 8
+_NODES_IN_CACHE = 1 << 17
 
 
 class Bonds(NamedTuple):
     n_nodes: int
     n_bonds: int
-    ends: Integers  # two nodes for each bond, in the order of a sweep
+    ranks: Integers  # each node's number in the forests
+    ends: Integers  # two ranks for each bond, in the order of a sweep
     columns: Integers  # each bond's number in the graph
     crossed: int  # q < 1: a joined pair closes its bond, so each bound asks the other
     q: int  # 0 to write bonds, or else the number of colours
@@ -56,6 +59,12 @@ class Work(NamedTuple):
     colours: Integers
 
 
+class Sweep(NamedTuple):
+    bit: int
+    #: No bond needs to last past time 0, and ties in expiry make the forests shallower.
+    latest_expiry: int
+
+
 def bond_sandwich(
     team: Team, job: int, run: Run, rows: Rows, bonds: Bonds, chances: Chances, work: Work
 ) -> None:
@@ -63,20 +72,21 @@ def bond_sandwich(
     met, bit = 0, 0
     for age in ages(run):
         epoch, bit = epoch_and_bit(age)
+        sweep = Sweep(bit, EPOCH * bonds.n_bonds + 1 + min(epoch, 1) * bonds.n_bonds)
         if age == run.sweeps or bit == 0:
             wanted = LOW_32 << bit
             draw_bits(team, source, BOND_SWEEPS, epoch, chances, bonds.n_bonds, wanted, work.kinds)
         if age == run.sweeps:
-            differ = _first_sweep(team, bonds, work, bit)
+            differ = _first_sweep(team, bonds, work, sweep)
         else:
             if bit == 0:
                 _turn_back_clock(team, bonds, work)
             if WIDTH > 1:
-                differ = _sweep_together(team, bonds, work, bit, met == 0)
+                differ = _sweep_together(team, bonds, work, sweep, met == 0)
             elif met == 0:
-                differ = _sweep_alone(bonds, work, bit, True)
+                differ = _sweep_alone(bonds, work, sweep, True)
             else:
-                differ = _sweep_alone(bonds, work, bit, False)
+                differ = _sweep_alone(bonds, work, sweep, False)
         if not team_any(differ) and met == 0:
             met = run.sweeps - age + 1
             if run.forward_limit:
@@ -96,37 +106,40 @@ def bond_sandwich(
     draw_colours(team, source, 0, bonds.q, bonds.n_nodes, work.colours)
     barrier()
     if team.thread == 0 and bonds.ghost_colour >= 0:
-        work.colours[top(work.lower, 0, now)] = bonds.ghost_colour
+        work.colours[top(work.lower, bonds.ranks[0], now)] = bonds.ghost_colour
     barrier()
     for site in range(team.thread, rows.length, WIDTH):
-        node = site + bonds.n_nodes - rows.length
+        node = bonds.ranks[site + bonds.n_nodes - rows.length]
         row[site] = rows.base + rows.step * work.colours[top(work.lower, node, now)]
 
 
-def _now(bonds: Bonds, position: int, bit: int) -> int:
-    return moment(bit * bonds.n_bonds + position + 1)
+def _now(bonds: Bonds, position: int, sweep: Sweep) -> int:
+    return moment(sweep.bit * bonds.n_bonds + position + 1)
 
 
-def _open(links: Integers, bonds: Bonds, work: Work, position: int, bit: int, now: int) -> None:
-    sure_openings = trailing_zeros(~((work.kinds[position] & LOW_32) >> bit + 1))
-    expiry = (bit + 1 + sure_openings) * bonds.n_bonds + position + 1
+def _open(links: Integers, bonds: Bonds, work: Work, position: int, sweep: Sweep, now: int) -> None:
+    sure_openings = trailing_zeros(~((work.kinds[position] & LOW_32) >> sweep.bit + 1))
+    expiry = min(
+        (sweep.bit + 1 + sure_openings) * bonds.n_bonds + position + 1, sweep.latest_expiry
+    )
     insert(links, bonds.ends[2 * position], bonds.ends[2 * position + 1], expiry, now)
 
 
-def _first_sweep(team: Team, bonds: Bonds, work: Work, bit: int) -> bool:
+def _first_sweep(team: Team, bonds: Bonds, work: Work, sweep: Sweep) -> bool:
     """With nothing known, every question closes in the lower bound and opens in the upper."""
-    now = moment((bit + 1) * bonds.n_bonds)
+    now = moment((sweep.bit + 1) * bonds.n_bonds)
     fill(team, work.lower, bonds.n_nodes, 0)
     differ = False
     for upper in range(2):
         barrier()
         links = work.upper if upper else work.lower
         for first in range(team.thread * span(), bonds.n_bonds, WIDTH * span()):
-            events, sure = _events(bonds, work, first, bit)
+            events, sure = _events(bonds, work, first, sweep)
+            _look_ahead(bonds, work, first, upper == 1)
             events &= ~sure if upper else sure
             differ |= upper == 1 and events != 0
             while events:
-                _open(links, bonds, work, first + trailing_zeros(events), bit, now)
+                _open(links, bonds, work, first + trailing_zeros(events), sweep, now)
                 events &= events - 1
         barrier()
         if not upper:
@@ -143,7 +156,7 @@ def _turn_back_clock(team: Team, bonds: Bonds, work: Work) -> None:
     barrier()
 
 
-def _events(bonds: Bonds, work: Work, first: int, bit: int) -> tuple[int, int]:
+def _events(bonds: Bonds, work: Work, first: int, sweep: Sweep) -> tuple[int, int]:
     """Over one `span`, the visits that need work, and the sure openings.
 
     A sure opening needs none if the bond's last opening already looked ahead to it.
@@ -152,9 +165,20 @@ def _events(bonds: Bonds, work: Work, first: int, bit: int) -> tuple[int, int]:
     for offset in range(0, span(), LANES):
         surely = load_word(work.kinds, first + offset)
         possibly = load_word(work.kinds, padded(bonds.n_bonds) + first + offset)
-        events |= sign_bits((possibly & ~(surely & surely << 1)) << 31 - bit) << offset
-        sure |= sign_bits(surely << 31 - bit) << offset
+        events |= sign_bits((possibly & ~(surely & surely << 1)) << 31 - sweep.bit) << offset
+        sure |= sign_bits(surely << 31 - sweep.bit) << offset
     return events & (1 << min(span(), bonds.n_bonds - first)) - 1, sure
+
+
+def _look_ahead(bonds: Bonds, work: Work, first: int, both: bool) -> None:
+    """Fetch the next span's links, whose shuffled order the processor cannot foresee."""
+    if WIDTH == 1 and bonds.n_nodes > _NODES_IN_CACHE:
+        for position in range(first + span(), min(first + 2 * span(), bonds.n_bonds)):
+            prefetch(work.lower, bonds.ends[2 * position])
+            prefetch(work.lower, bonds.ends[2 * position + 1])
+            if both:
+                prefetch(work.upper, bonds.ends[2 * position])
+                prefetch(work.upper, bonds.ends[2 * position + 1])
 
 
 def _answer(bonds: Bonds, in_lower: bool, in_upper: bool) -> tuple[bool, bool]:
@@ -169,36 +193,37 @@ def _ask(bonds: Bonds, work: Work, position: int, now: int, both: bool) -> tuple
 
 
 def _settle(
-    bonds: Bonds, work: Work, position: int, bit: int, now: int, lower: bool, upper: bool
+    bonds: Bonds, work: Work, position: int, sweep: Sweep, now: int, lower: bool, upper: bool
 ) -> None:
     if lower:
         # The visit now counts as a sure opening, which also records the bond's state.
-        work.kinds[position] |= 1 << bit
-        _open(work.lower, bonds, work, position, bit, now)
+        work.kinds[position] |= 1 << sweep.bit
+        _open(work.lower, bonds, work, position, sweep, now)
     if upper:
-        _open(work.upper, bonds, work, position, bit, now)
+        _open(work.upper, bonds, work, position, sweep, now)
 
 
-def _visit(bonds: Bonds, work: Work, position: int, bit: int, sure: bool, both: bool) -> bool:
+def _visit(bonds: Bonds, work: Work, position: int, sweep: Sweep, sure: bool, both: bool) -> bool:
     """One step of the chain, at its own time. True if it leaves the bounds apart on this bond."""
-    now = _now(bonds, position, bit)
+    now = _now(bonds, position, sweep)
     lower, upper = (True, True) if sure else _ask(bonds, work, position, now, both)
-    _settle(bonds, work, position, bit, now, lower, upper and both)
+    _settle(bonds, work, position, sweep, now, lower, upper and both)
     return lower != upper
 
 
-def _sweep_alone(bonds: Bonds, work: Work, bit: int, both: bool) -> bool:
+def _sweep_alone(bonds: Bonds, work: Work, sweep: Sweep, both: bool) -> bool:
     differ = False
     for first in range(0, bonds.n_bonds, span()):
-        events, sure = _events(bonds, work, first, bit)
+        events, sure = _events(bonds, work, first, sweep)
+        _look_ahead(bonds, work, first, both)
         while events:
             offset = trailing_zeros(events)
-            differ |= _visit(bonds, work, first + offset, bit, sure >> offset & 1 != 0, both)
+            differ |= _visit(bonds, work, first + offset, sweep, sure >> offset & 1 != 0, both)
             events &= events - 1
     return differ
 
 
-def _sweep_together(team: Team, bonds: Bonds, work: Work, bit: int, both: bool) -> bool:
+def _sweep_together(team: Team, bonds: Bonds, work: Work, sweep: Sweep, both: bool) -> bool:
     """The same sweep, a slice of `WIDTH` bonds at a time.
 
     Take the clusters of the links that outlast the slice. A question within one is joined. A
@@ -211,12 +236,12 @@ def _sweep_together(team: Team, bonds: Bonds, work: Work, bit: int, both: bool) 
     differ = False
     for first in range(0, bonds.n_bonds, WIDTH):
         position = min(first + team.thread, bonds.n_bonds - 1)
-        now = _now(bonds, min(first + WIDTH, bonds.n_bonds) - 1, bit)
+        now = _now(bonds, min(first + WIDTH, bonds.n_bonds) - 1, sweep)
         surely, possibly = work.kinds[position], work.kinds[padded(bonds.n_bonds) + position]
         is_mine = position == first + team.thread
-        is_sure = surely >> bit & 1 != 0
-        is_event = is_mine and (possibly & ~(surely & surely << 1)) >> bit & 1 != 0
-        may_close = is_mine and (~possibly & (possibly << 1 | 1)) >> bit & 1 != 0
+        is_sure = surely >> sweep.bit & 1 != 0
+        is_event = is_mine and (possibly & ~(surely & surely << 1)) >> sweep.bit & 1 != 0
+        may_close = is_mine and (~possibly & (possibly << 1 | 1)) >> sweep.bit & 1 != 0
         lower_u, lower_v, upper_u, upper_v = 0, 0, 0, 0
         if is_event or may_close:
             u, v = bonds.ends[2 * position], bonds.ends[2 * position + 1]
@@ -230,7 +255,7 @@ def _sweep_together(team: Team, bonds: Bonds, work: Work, bit: int, both: bool) 
                 team_or(work.core, team.thread >> 5, 1 << (team.thread & 31))
             barrier()
             if team.thread == 0:
-                differ |= _visit_core(bonds, work, first, bit, both)
+                differ |= _visit_core(bonds, work, first, sweep, both)
             barrier()
             is_event = is_event and not in_core
         for touched in (lower_u, lower_v, upper_u, upper_v):
@@ -239,7 +264,7 @@ def _sweep_together(team: Team, bonds: Bonds, work: Work, bit: int, both: bool) 
             in_lower = lower_u == lower_v
             in_upper = upper_u == upper_v if both else in_lower
             lower, upper = (True, True) if is_sure else _answer(bonds, in_lower, in_upper)
-            _settle(bonds, work, position, bit, now, lower, upper and both)
+            _settle(bonds, work, position, sweep, now, lower, upper and both)
             differ |= lower != upper
         barrier()
     return differ
@@ -266,14 +291,14 @@ def _linked(work: Work, a: int, b: int) -> bool:
     return a != b and twice_a & work.touches[_touch_word(b)] >> 16 + (b & 15) & 1 != 0
 
 
-def _visit_core(bonds: Bonds, work: Work, first: int, bit: int, both: bool) -> bool:
+def _visit_core(bonds: Bonds, work: Work, first: int, sweep: Sweep, both: bool) -> bool:
     differ = False
     for word in range((WIDTH + 31) // 32):
         members = work.core[word] & LOW_32
         work.core[word] = 0
         while members:
             position = first + 32 * word + trailing_zeros(members)
-            is_sure = work.kinds[position] >> bit & 1 != 0
-            differ |= _visit(bonds, work, position, bit, is_sure, both)
+            is_sure = work.kinds[position] >> sweep.bit & 1 != 0
+            differ |= _visit(bonds, work, position, sweep, is_sure, both)
             members &= members - 1
     return differ

@@ -28,7 +28,7 @@ from gpusw.kernels.randomness import (
     uniform_colour,
 )
 from gpusw.kernels.run import Rows, Run, all_lanes, source_by_lane, write_lanes
-from gpusw.kernels.team import Team
+from gpusw.kernels.team import Team, told_to_stop
 
 #: A tree's time counter holds a look back, and a try at a cycle, in 16 bits each.
 TREE_LIMIT = (1 << 16) - 1
@@ -108,6 +108,8 @@ def couple_trees(
             pending &= above(spread_long(trees.keeps[first]), uniform_63(a, b)) & ~failed
             if pending == 0:
                 break
+            if told_to_stop(team):
+                return
         failed |= pending
     write_lanes(team, job, run, rows, shifted(colours.words, (trees.n_nodes - rows.length) * LANES))
     for lane in range(min(LANES, team.jobs - job)):

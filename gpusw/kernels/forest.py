@@ -1,11 +1,11 @@
 """Connectivity among bonds whose lifetimes are known when they open.
 
-Each node has one link: an expiry time in the high bits, and a parent of higher rank in the low
-bits. Two nodes are joined at a time exactly if the links that outlast it lead to the same top, so
-nothing is ever deleted. Compare Ding, Gu and Sun, arXiv:2504.04619.
+Nodes are numbered by rank. Each has one link: an expiry time in the high bits, and a parent of
+higher rank in the low bits. Two nodes are joined at a time exactly if the links that outlast it
+lead to the same top, so nothing is ever deleted. Compare Ding, Gu and Sun, arXiv:2504.04619.
 """
 
-from gpusw.kernels.primitives import LOW_32, Integers, choose, team_max
+from gpusw.kernels.primitives import Integers, choose, team_max
 
 NODE_BITS = 27
 NODE = (1 << NODE_BITS) - 1
@@ -14,11 +14,6 @@ NODE = (1 << NODE_BITS) - 1
 def moment(time: int) -> int:
     """A link outlasts ``time`` if it is greater than this."""
     return time << NODE_BITS | NODE
-
-
-def rank(node: int) -> int:
-    """A fixed shuffle without ties, which keeps the trees shallow."""
-    return node * 0x9E3779B1 & LOW_32
 
 
 def top(links: Integers, node: int, now: int) -> int:
@@ -49,9 +44,8 @@ def insert(links: Integers, u: int, v: int, expiry: int, now: int) -> None:
     """
     lasts = expiry << NODE_BITS
     while True:
-        u_is_lower = rank(u) < rank(v)
-        lower, higher = choose(u_is_lower, u, v), choose(u_is_lower, v, u)
-        onward = choose(u_is_lower, links[v], links[u])
+        lower, higher = choose(u < v, u, v), choose(u < v, v, u)
+        onward = links[higher]
         v = choose(onward >= lasts, onward & NODE, higher)
         displaced = team_max(links, lower, lasts | v)
         u = displaced & NODE

@@ -74,6 +74,10 @@ def shifted(items: Integers, count: int) -> Integers:
     return items[count:]
 
 
+def prefetch(items: Integers, index: int) -> None:
+    """A hint for the CPU that this item will soon be read."""
+
+
 def choose(condition: bool, if_true: int, if_false: int) -> int:
     """A choice without a branch, for conditions that cannot be predicted."""
     return if_true if condition else if_false
@@ -122,12 +126,6 @@ def load_word(items: Integers, index: int) -> Word:
 
 def store_word(items: Integers, index: int, word: Word) -> None:
     items[index] = word & LOW_32
-
-
-def multiply_wide(word: Word, factor: int) -> tuple[Word, Word]:
-    """The high and low halves of each lane's unsigned product."""
-    product = (word & LOW_32) * factor
-    return product >> 32, product & LOW_32
 
 
 def sign_fill(word: Word) -> Word:

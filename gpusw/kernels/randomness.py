@@ -25,8 +25,8 @@ from gpusw.kernels.primitives import (
     lane_numbers,
     load_word,
     local_words,
-    multiply_wide,
     narrow,
+    shifted,
     sign_bits,
     sign_fill,
     spread,
@@ -73,14 +73,23 @@ class Chances(NamedTuple):
     index_mask: int  # 0 where all elements share their thresholds, else -1
 
 
-def philox(key: int, a: Word, b: Word, c: Word, d: Word) -> tuple[Word, Word, Word, Word]:
+class Thresholds(NamedTuple):
+    """One word's thresholds. The high half of number k is in row 2 k, and its low half follows."""
+
+    halves: Integers
+    row_length: int
+    lanes_share: bool  # whether every lane takes a row's first item
+
+
+def philox(key: int, w: Word, x: Word, y: Word, z: Word) -> tuple[Word, Word, Word, Word]:
+    # In longs whose high halves are ignored, since vector units multiply only those.
+    a, b, c, d = widen(w), widen(x), widen(y), widen(z)
     for step in range(10):
-        high_a, low_a = multiply_wide(a, 0xD2511F53)
-        high_c, low_c = multiply_wide(c, 0xCD9E8D57)
-        a = high_c ^ b ^ spread((key & LOW_32) + step * 0x9E3779B9)
-        c = high_a ^ d ^ spread((key >> 32) + step * 0xBB67AE85)
-        b, d = low_c, low_a
-    return a, b, c, d
+        from_a, from_c = (a & LOW_32) * 0xD2511F53, (c & LOW_32) * 0xCD9E8D57
+        a = from_c >> 32 ^ b ^ key + step * 0x9E3779B9
+        c = from_a >> 32 ^ d ^ (key >> 32) + step * 0xBB67AE85
+        b, d = from_c, from_a
+    return narrow(a), narrow(b), narrow(c), narrow(d)
 
 
 def source_of(key: int, unit: int) -> Source:
@@ -101,8 +110,7 @@ def uniform_63(high: Word, low: Word) -> Long:
 
 def uniform_colour(high: Word, low: Word, q: int) -> Word:
     """The integer part of q u, for the 64-bit uniform u."""
-    whole, fraction = multiply_wide(high, q)
-    return whole + narrow(widen(fraction) + widen(multiply_wide(low, q)[0]) >> 32)
+    return narrow(widen(high) * (q & LOW_32) + (widen(low) * (q & LOW_32) >> 32) >> 32)
 
 
 def compare_uniforms(
@@ -110,27 +118,26 @@ def compare_uniforms(
     stream: int,
     element: Word,
     time: int,
-    halves: Integers,
+    thresholds: Thresholds,
     tied: Integers,
     below: Integers,
 ) -> None:
     """Give every bit its own 64-bit uniform, and set it in ``below[k]`` if under threshold k.
 
-    Threshold k has the halves ``2 k`` and ``2 k + 1``. Only the bits set in ``tied[k]`` are
-    compared. The uniforms' binary digits are drawn only while some bit is still tied.
+    Only the bits set in ``tied[k]`` are compared. The uniforms' binary digits are drawn only while
+    some bit is still tied.
     """
     for k in range(THRESHOLDS):
         below[k] = spread(0)
     for block in range(16):
-        if block == 8:
-            for k in range(THRESHOLDS):
-                halves[2 * k] = halves[2 * k + 1]
         planes = random_words(source, stream, element, time, block)
         unsettled = spread(0)
         for k in range(THRESHOLDS):
+            row = shifted(thresholds.halves, (2 * k + (block >> 3)) * thresholds.row_length)
+            digits = spread(row[0]) if thresholds.lanes_share else load_word(row, 0)
+            digits <<= 4 * (block & 7)
             for plane in range(4):
-                digit = sign_fill(halves[2 * k])
-                halves[2 * k] = halves[2 * k] << 1
+                digit = sign_fill(digits << plane)
                 below[k] ^= tied[k] & (below[k] ^ digit)
                 tied[k] &= ~(planes[plane] ^ digit)
             unsettled |= tied[k]
@@ -138,10 +145,6 @@ def compare_uniforms(
             break
     for k in range(THRESHOLDS):
         below[k] &= ~tied[k]
-
-
-#: Lengths of the local arrays that `compare_uniforms` works on, for one or two thresholds.
-_FEW, _FEW_HALVES = 2, 4
 
 
 def draw_bits(
@@ -158,14 +161,14 @@ def draw_bits(
 
     Rows are `padded` (count) apart. Bits outside ``wanted`` are 0.
     """
-    halves, tied, below = local_words(_FEW_HALVES), local_words(_FEW), local_words(_FEW)
+    tied, below = local_words(THRESHOLDS), local_words(THRESHOLDS)
     for first in range(team.thread * LANES, count, WIDTH * LANES):
-        for row in range(2 * THRESHOLDS):
-            place = row * chances.row_length + (first & chances.index_mask)
-            halves[row] = load_word(chances.halves, place)
         for k in range(THRESHOLDS):
             tied[k] = spread(wanted)
-        compare_uniforms(source, stream, spread(first) + lane_numbers(), time, halves, tied, below)
+        element = spread(first) + lane_numbers()
+        halves = shifted(chances.halves, first & chances.index_mask)
+        thresholds = Thresholds(halves, chances.row_length, False)
+        compare_uniforms(source, stream, element, time, thresholds, tied, below)
         for k in range(THRESHOLDS):
             store_word(bits, k * padded(count) + first, below[k])
 

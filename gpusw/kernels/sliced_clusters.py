@@ -7,9 +7,9 @@ Wolff's step. A flood ends the same in whatever order it spreads, so a team's th
 
 from typing import NamedTuple
 
+from gpusw.kernels.bit_groups import GROUP, pack, unpack, wanted_bits
 from gpusw.kernels.primitives import (
     LANES,
-    LOW_32,
     WIDTH,
     Integers,
     Word,
@@ -18,6 +18,7 @@ from gpusw.kernels.primitives import (
     lane_of,
     load_word,
     local_words,
+    shifted,
     spread,
     store_word,
     team_any,
@@ -29,16 +30,16 @@ from gpusw.kernels.randomness import (
     WOLFF_STEPS,
     Chances,
     Source,
+    Thresholds,
     compare_uniforms,
     random_words,
     uniform_colour,
 )
-from gpusw.kernels.run import Rows, Run, row_of, source_by_lane
-from gpusw.kernels.sliced_spins import GROUP
+from gpusw.kernels.run import Rows, Run, source_by_lane
 from gpusw.kernels.team import Team, fill, told_to_stop
 
 DEGREE = 4
-_ONE, _TWO = 1, 2
+_ONE = 1
 
 
 class Mesh(NamedTuple):
@@ -65,7 +66,10 @@ def sliced_cluster_steps(
     fill(team, flood.spins, rows.length * LANES, 0)
     barrier()
     for lane in range(min(LANES, team.jobs - job)):
-        wanted = with_lane(wanted, lane, _read_lane(team, run.units[job + lane], lane, rows, flood))
+        wanted = with_lane(wanted, lane, wanted_bits(run.units[job + lane], rows))
+        pack(team, run.units[job + lane], rows, flood.column)
+        for site in range(team.thread, rows.length, WIDTH):
+            flood.spins[site * LANES + lane] = flood.column[site]
     for step in range(run.sweeps):
         fill(team, flood.reached, rows.length * LANES, 0)
         barrier()
@@ -82,49 +86,23 @@ def sliced_cluster_steps(
             return
     barrier()
     for lane in range(min(LANES, team.jobs - job)):
-        _write_lane(team, run.units[job + lane], lane, rows, flood)
-
-
-def _members(group: int, rows: Rows) -> range:
-    return range(max(group * GROUP, rows.first), min((group + 1) * GROUP, rows.first + rows.n_rows))
-
-
-def _read_lane(team: Team, group: int, lane: int, rows: Rows, flood: Flood) -> int:
-    """Return the bits that hold a sample."""
-    fill(team, flood.column, rows.length, 0)
-    held = 0
-    for sample in _members(group, rows):
-        row, bit = row_of(rows, sample), 1 << (sample & GROUP - 1)
-        held |= bit
         for site in range(team.thread, rows.length, WIDTH):
-            flood.column[site] |= bit if row[site] != rows.base else 0
-    for site in range(team.thread, rows.length, WIDTH):
-        flood.spins[site * LANES + lane] = flood.column[site]
-    return held
-
-
-def _write_lane(team: Team, group: int, lane: int, rows: Rows, flood: Flood) -> None:
-    for site in range(team.thread, rows.length, WIDTH):
-        flood.column[site] = flood.spins[site * LANES + lane]
-    for sample in _members(group, rows):
-        row, bit = row_of(rows, sample), 1 << (sample & GROUP - 1)
-        for site in range(team.thread, rows.length, WIDTH):
-            row[site] = rows.base + rows.step * (flood.column[site] & bit & LOW_32 != 0)
+            flood.column[site] = flood.spins[site * LANES + lane]
+        unpack(team, run.units[job + lane], rows, flood.column)
 
 
 def _open_bonds(
     team: Team, source: Source, step: int, wanted: Word, mesh: Mesh, chances: Chances,
     spins: Integers, opened: Integers,
 ) -> None:  # fmt: skip
-    halves, agree, below = local_words(_TWO), local_words(_ONE), local_words(_ONE)
+    agree, below = local_words(_ONE), local_words(_ONE)
     for bond in range(team.thread, mesh.n_bonds, WIDTH):
-        for half in range(2):
-            place = half * chances.row_length + (bond & chances.index_mask)
-            halves[half] = spread(chances.halves[place])
         here = load_word(spins, mesh.ends[2 * bond] * LANES)
         there = load_word(spins, mesh.ends[2 * bond + 1] * LANES)
         agree[0] = wanted & ~(here ^ there)
-        compare_uniforms(source, KEPT_BONDS, spread(bond), step, halves, agree, below)
+        halves = shifted(chances.halves, bond & chances.index_mask)
+        rows = Thresholds(halves, chances.row_length, True)
+        compare_uniforms(source, KEPT_BONDS, spread(bond), step, rows, agree, below)
         store_word(opened, bond * LANES, below[0])
 
 

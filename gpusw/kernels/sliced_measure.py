@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from gpusw.kernels.bit_groups import GROUP, pack
 from gpusw.kernels.primitives import (
     LANES,
     WIDTH,
@@ -17,10 +18,6 @@ from gpusw.kernels.primitives import (
 )
 from gpusw.kernels.run import Rows
 from gpusw.kernels.team import Team, fill
-
-GROUP = 32
-#: Shorter rows gain nothing from being read as vectors.
-_SHORT_ROW = 48
 
 
 class Cuts(NamedTuple):
@@ -46,8 +43,9 @@ def measure_groups(
     team: Team, job: int, rows: Rows, cuts: Cuts, totals: Totals, columns: Columns
 ) -> None:
     first = job * GROUP
-    items, count = shifted(rows.items, first * rows.length), min(GROUP, rows.n_rows - first)
-    _transpose(team, items, count, rows.length, rows.base, columns.bits)
+    fill(team, shifted(columns.bits, rows.length), 1, 0)
+    from_zero = Rows(rows.items, 0, rows.n_rows, rows.length, rows.base, rows.step)
+    pack(team, job, from_zero, columns.bits)
     barrier()
     sums = local_longs(GROUP)
     _clear(sums)
@@ -59,22 +57,6 @@ def measure_groups(
     for site in range(team.thread, rows.length, WIDTH):
         _add_where(sums, columns.bits[site], 1)
     _hand_in(sums, shifted(totals.counts, first))
-
-
-def _transpose(
-    team: Team, items: Integers, count: int, length: int, base: int, bits: Integers
-) -> None:
-    fill(team, bits, length + 1, 0)
-    if length < _SHORT_ROW and count == GROUP:
-        for site in range(team.thread, length, WIDTH):
-            column = 0
-            for row in range(GROUP):
-                column |= (items[row * length + site] != base) << row
-            bits[site] = column
-    else:
-        for row in range(count):
-            for site in range(team.thread, length, WIDTH):
-                bits[site] |= 1 << row if items[row * length + site] != base else 0
 
 
 def _clear(sums: Integers) -> None:

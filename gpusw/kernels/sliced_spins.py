@@ -2,162 +2,165 @@
 
 A neighbour *favours* colour 1 if it has colour 1 across a positive coupling, or colour 0 across a
 negative one. The chance of colour 1 rises with their number, which the two bounds bracket.
+A job is one group of replicas, and the lanes of a word hold different sites.
 """
 
 from typing import NamedTuple
 
+from gpusw.kernels.bit_groups import pack, unpack, wanted_bits
 from gpusw.kernels.primitives import (
     LANES,
-    LOW_32,
     WIDTH,
     Integers,
     Word,
+    any_bit,
     barrier,
-    lane_of,
     load_word,
     local_words,
+    shifted,
+    sign_fill,
     spread,
     store_word,
     team_any,
     with_lane,
 )
-from gpusw.kernels.randomness import SPIN_DIGITS, THRESHOLDS, Source, compare_uniforms
-from gpusw.kernels.run import Rows, Run, lane_job, row_of, source_by_lane
+from gpusw.kernels.randomness import (
+    SPIN_DIGITS,
+    THRESHOLDS,
+    Source,
+    Thresholds,
+    compare_uniforms,
+    source_of,
+)
+from gpusw.kernels.run import Rows, Run
 from gpusw.kernels.team import Team, fill, told_to_stop
 
-GROUP = 32
+#: Positions are tabled in blocks of this many, which a whole number of words make up.
+BLOCK = 16
 
-#: Twice `THRESHOLDS`, which is one more than the largest degree.
-HALVES = 2
+#: Whether any coupling is negative. `THRESHOLDS` is one more than the largest degree.
 SIGNED = False
 
 
 class Sites(NamedTuple):
-    """Arrays follow the order of a sweep."""
+    """Sites are kept at positions in the order of a sweep. Each class starts a new block."""
 
+    n_positions: int  # the last block stays 0, and stands for absent neighbours
     n_classes: int
-    class_starts: Integers  # sites of one class have no bond among them
-    order: Integers
-    neighbours: Integers  # 2 site + (1 if negative), padded with a site that stays 0
-    kinds: Integers  # which row of thresholds
-    halves: Integers  # a row has one threshold for each number of favouring neighbours
+    classes: Integers  # the first position and the end of each; their sites share no bond
+    sites: Integers  # at each position, or -1
+    positions: Integers  # of each site
+    neighbours: Integers  # by block, slot and place in the block
+    runs: Integers  # by block and slot: the first neighbour if the others follow it, else -1
+    signs: Integers  # at each position, a bit for each slot whose coupling is negative
+    kinds: Integers  # for each block, where its thresholds begin
+    halves: Integers  # by kind, number of favouring neighbours, half and place in the block
 
 
 class Slices(NamedTuple):
-    bounds: Integers  # each site's lower word, then its upper word
-    column: Integers  # one lane of the lower words
+    lower: Integers
+    upper: Integers
 
 
 def sliced_sandwich(team: Team, job: int, run: Run, rows: Rows, sites: Sites, work: Slices) -> None:
-    source, wanted = source_by_lane(team, job, run), _wanted(team, job, run, rows)
-    fill(team, work.bounds, 2 * (rows.length + 1) * LANES, 0)
-    barrier()
-    for site in range(team.thread, rows.length, WIDTH):
-        store_word(work.bounds, (2 * site + 1) * LANES, wanted)
-    met = spread(0)
+    group = run.units[job]
+    source, wanted = source_of(run.key, group), wanted_bits(group, rows)
+    # Bits that nobody asked for stay 0 in both bounds, and so delay nothing.
+    for position in range(team.thread, sites.n_positions, WIDTH):
+        work.lower[position] = 0
+        work.upper[position] = wanted if sites.sites[position] >= 0 else 0
+    met = 0
     for age in range(run.sweeps, 0, -1):
-        apart = _sweep(team, source, age, wanted, sites, work.bounds)
-        for lane in range(LANES):
-            if not team_any(lane_of(apart, lane) != 0) and lane_of(met, lane) == 0:
-                met = with_lane(met, lane, run.sweeps - age + 1)
+        if met:
+            _sweep(team, source, age, wanted, sites, work, False)
+        elif not team_any(_sweep(team, source, age, wanted, sites, work, True)):
+            met = run.sweeps - age + 1
         if told_to_stop(team):
             return
-    for lane in range(min(LANES, team.jobs - job)):
-        if lane_of(met, lane):
-            run.met[job + lane] = lane_of(met, lane)
-            _unpack(team, run.units[job + lane], lane, rows, work)
+    if met:
+        run.met[job] = met
+        _write(team, group, rows, sites, work)
 
 
 def sliced_steps(team: Team, job: int, run: Run, rows: Rows, sites: Sites, work: Slices) -> None:
     """Advance the states in ``rows`` by the plain chain."""
-    source, wanted = source_by_lane(team, job, run), _wanted(team, job, run, rows)
-    fill(team, work.bounds, 2 * (rows.length + 1) * LANES, 0)
+    group = run.units[job]
+    source, wanted = source_of(run.key, group), wanted_bits(group, rows)
+    pack(team, group, rows, work.upper)
+    fill(team, work.lower, sites.n_positions, 0)
     barrier()
-    for lane in range(min(LANES, team.jobs - job)):
-        _pack(team, run.units[job + lane], lane, rows, work)
+    for site in range(team.thread, rows.length, WIDTH):
+        work.lower[sites.positions[site]] = work.upper[site]
     for age in range(run.sweeps, 0, -1):
-        _sweep(team, source, age, wanted, sites, work.bounds)
+        _sweep(team, source, age, wanted, sites, work, False)
     barrier()
-    for lane in range(min(LANES, team.jobs - job)):
-        _unpack(team, run.units[job + lane], lane, rows, work)
-
-
-def _samples(group: int, rows: Rows) -> tuple[int, int]:
-    return max(group * GROUP, rows.first), min((group + 1) * GROUP, rows.first + rows.n_rows)
-
-
-def _wanted(team: Team, job: int, run: Run, rows: Rows) -> Word:
-    """The bits that were asked for. The others stay 0 in both bounds, and delay nothing."""
-    wanted = spread(0)
-    for lane in range(LANES):
-        first, end = _samples(run.units[lane_job(team, job, lane)], rows)
-        wanted = with_lane(wanted, lane, LOW_32 >> GROUP - (end - first) << (first & GROUP - 1))
-    return wanted
+    _write(team, group, rows, sites, work)
 
 
 def _sweep(
-    team: Team, source: Source, age: int, wanted: Word, sites: Sites, bounds: Integers
-) -> Word:
-    """Return the bits in which the bounds still differ."""
+    team: Team, source: Source, age: int, wanted: int, sites: Sites, work: Slices, both: bool
+) -> bool:
+    """Sweep both bounds, or only the lower, and say whether this thread's sites still differ."""
     fewest, most = local_words(THRESHOLDS), local_words(THRESHOLDS)
-    halves, tied, below = local_words(HALVES), local_words(THRESHOLDS), local_words(THRESHOLDS)
+    tied, below = local_words(THRESHOLDS), local_words(THRESHOLDS)
     apart = spread(0)
-    for group in range(sites.n_classes):
+    for number in range(sites.n_classes):
         barrier()
-        first, end = sites.class_starts[group], sites.class_starts[group + 1]
-        for position in range(first + team.thread, end, WIDTH):
-            _count(sites, bounds, position, 0, wanted, fewest)
-            _count(sites, bounds, position, 1, wanted, most)
-            for k in range(HALVES):
-                halves[k] = spread(sites.halves[sites.kinds[position] * HALVES + k])
+        first, end = sites.classes[2 * number], sites.classes[2 * number + 1]
+        for position in range(first + team.thread * LANES, end, WIDTH * LANES):
+            site = load_word(sites.sites, position)
+            _count(sites, work, position, ~sign_fill(site) & wanted, both, fewest, most)
             for k in range(THRESHOLDS):
                 tied[k] = fewest[k] | most[k]
-            site = sites.order[position]
-            compare_uniforms(source, SPIN_DIGITS, spread(site), age, halves, tied, below)
+            halves = shifted(sites.halves, sites.kinds[position >> 4] + (position & BLOCK - 1))
+            thresholds = Thresholds(halves, BLOCK, False)
+            compare_uniforms(source, SPIN_DIGITS, site, age, thresholds, tied, below)
             lower, upper = spread(0), spread(0)
             for k in range(THRESHOLDS):
                 lower |= fewest[k] & below[k]
                 upper |= most[k] & below[k]
-            store_word(bounds, 2 * site * LANES, lower)
-            store_word(bounds, (2 * site + 1) * LANES, upper)
+            store_word(work.lower, position, lower)
+            if both:
+                store_word(work.upper, position, upper)
             apart |= lower ^ upper
-    return apart
+    return any_bit(apart)
 
 
 def _count(
-    sites: Sites, bounds: Integers, position: int, bound: int, wanted: Word, exactly: Integers
-) -> None:
-    """Set ``exactly[k]`` in the bits where this bound has k favouring neighbours."""
-    exactly[0] = wanted
-    for k in range(1, THRESHOLDS):
-        exactly[k] = spread(0)
+    sites: Sites, work: Slices, position: int, wanted: Word, both: bool,
+    fewest: Integers, most: Integers,
+) -> None:  # fmt: skip
+    """Set item k of ``fewest`` and of ``most`` where that is the number of favouring neighbours."""
+    for k in range(THRESHOLDS):
+        fewest[k] = most[k] = spread(0) if k else wanted
     for slot in range(THRESHOLDS - 1):
-        neighbour = sites.neighbours[position * (THRESHOLDS - 1) + slot]
-        favours = load_word(bounds, (neighbour ^ bound) * LANES)
+        entry = (position >> 4) * (THRESHOLDS - 1) + slot
+        lower = _neighbour(sites, work.lower, entry, position & BLOCK - 1)
+        upper = _neighbour(sites, work.upper, entry, position & BLOCK - 1) if both else lower
         if SIGNED:
-            favours ^= spread(-(neighbour & 1))
-        for k in range(THRESHOLDS - 1, 0, -1):
-            exactly[k] ^= favours & (exactly[k] ^ exactly[k - 1])
-        exactly[0] &= ~favours
+            negative = sign_fill(load_word(sites.signs, position) << 31 - slot)
+            change = negative & ~(lower ^ upper)
+            lower, upper = lower ^ change, upper ^ change
+        _add_one(fewest, lower)
+        _add_one(most, upper)
 
 
-def _unpack(team: Team, group: int, lane: int, rows: Rows, work: Slices) -> None:
+def _neighbour(sites: Sites, bound: Integers, entry: int, place: int) -> Word:
+    if sites.runs[entry] >= 0:
+        return load_word(bound, sites.runs[entry] + place)
+    found = spread(0)
+    for lane in range(LANES):
+        found = with_lane(found, lane, bound[sites.neighbours[entry * BLOCK + place + lane]])
+    return found
+
+
+def _add_one(exactly: Integers, where: Word) -> None:
+    for k in range(THRESHOLDS - 1, 0, -1):
+        exactly[k] ^= where & (exactly[k] ^ exactly[k - 1])
+    exactly[0] &= ~where
+
+
+def _write(team: Team, group: int, rows: Rows, sites: Sites, work: Slices) -> None:
     for site in range(team.thread, rows.length, WIDTH):
-        work.column[site] = work.bounds[2 * site * LANES + lane]
-    first, end = _samples(group, rows)
-    for sample in range(first, end):
-        row, bit = row_of(rows, sample), 1 << (sample & GROUP - 1)
-        for site in range(team.thread, rows.length, WIDTH):
-            row[site] = rows.base + rows.step * (work.column[site] & bit & LOW_32 != 0)
-
-
-def _pack(team: Team, group: int, lane: int, rows: Rows, work: Slices) -> None:
-    fill(team, work.column, rows.length, 0)
-    first, end = _samples(group, rows)
-    for sample in range(first, end):
-        row, bit = row_of(rows, sample), 1 << (sample & GROUP - 1)
-        for site in range(team.thread, rows.length, WIDTH):
-            work.column[site] |= bit if row[site] != rows.base else 0
-    for site in range(team.thread, rows.length, WIDTH):
-        work.bounds[2 * site * LANES + lane] = work.column[site]
-        work.bounds[(2 * site + 1) * LANES + lane] = work.column[site]
+        work.upper[site] = work.lower[sites.positions[site]]
+    unpack(team, group, rows, work.upper)

@@ -17,6 +17,7 @@ from gpusw.kernels.bond_sandwich import TOUCH_WORDS, Bonds, Work, bond_sandwich
 from gpusw.kernels.randomness import Chances, padded
 from gpusw.kernels.run import Rows, Run
 from gpusw.methods.method import Method, chances, opening_probability
+from gpusw.models.forms import Floats
 from gpusw.models.reductions import Problem
 from gpusw.targets.launch import Kernel, Launch, Space
 
@@ -56,16 +57,21 @@ class BondHeatBath(Method):
     @cached_property
     def _tables(self) -> tuple[Bonds, Chances, Work]:
         form, graph = self.form, self.form.graph
-        order, ends = graph.derived(_sweep_order)
+        order, ranks, ends = graph.derived(_sweep_order)
         couplings = form.couplings[order] if form.couplings.ndim else form.couplings
-        if_joined = opening_probability(couplings)
-        if_apart = if_joined / (if_joined + form.q * np.exp(-couplings))
         colours = 0 if self.writes_bonds else int(form.q)
         return (
             Bonds(
-                graph.n_nodes, graph.n_edges, ends, order, form.q < 1, colours, form.ghost_colour
+                graph.n_nodes,
+                graph.n_edges,
+                ranks,
+                ends,
+                order,
+                form.q < 1,
+                colours,
+                form.ghost_colour,
             ),
-            chances(np.minimum(if_joined, if_apart), np.maximum(if_joined, if_apart)),
+            chances(*opening_chances(couplings, form.q)),
             Work(
                 core=Space(np.int32, 1, "thread"),
                 touches=Space(np.int32, TOUCH_WORDS, "thread"),
@@ -77,14 +83,30 @@ class BondHeatBath(Method):
         )
 
 
-def _sweep_order(graph: Graph) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    """The bonds' numbers in the order of a sweep, and their ends."""
-    # A hash of our own, since NumPy does not promise the same shuffle in every version.
-    keys = np.arange(1, min(graph.n_edges, _WINDOW) + 1, dtype=np.uint64)
+def opening_chances(couplings: Floats, q: float) -> tuple[Floats, Floats]:
+    """That a visit surely opens a bond, and that it may."""
+    if_joined = opening_probability(couplings)
+    if_apart = if_joined / (if_joined + q * np.exp(-np.abs(couplings)))
+    return np.minimum(if_joined, if_apart), np.maximum(if_joined, if_apart)
+
+
+def _sweep_order(graph: Graph) -> tuple[NDArray[np.int32], ...]:
+    """The bonds' numbers in sweep order, the nodes' ranks, and the bonds' ends as ranks."""
+    shuffle = np.argsort(_hashes(min(graph.n_edges, _WINDOW))).astype(np.int32)
+    order = (np.arange(0, graph.n_edges, _WINDOW, dtype=np.int32)[:, None] + shuffle).ravel()
+    order = order[order < graph.n_edges]
+    # Levels as in a skip list keep the trees shallow, with hubs near the top. Within a level the
+    # nodes keep their order, so that neighbours, and the few much-visited nodes, share cache lines.
+    levels = np.frexp((graph.degrees + 0.5) / ((_hashes(graph.n_nodes) >> np.uint64(12)) + 1.0))[1]
+    ranks = np.empty(graph.n_nodes, np.int32)
+    ranks[np.argsort(levels.astype(np.int8), kind="stable")] = np.arange(graph.n_nodes)
+    return order, ranks, ranks[graph.edges.take(order, axis=0)]
+
+
+def _hashes(count: int) -> NDArray[np.uint64]:
+    """Our own, since NumPy does not promise the same random numbers in every version."""
+    keys = np.arange(1, count + 1, dtype=np.uint64)
     for _ in range(3):
         keys *= np.uint64(0x9E3779B97F4A7C15)
         keys ^= keys >> np.uint64(29)
-    shuffle = np.argsort(keys).astype(np.int32)
-    order = (np.arange(0, graph.n_edges, _WINDOW, dtype=np.int32)[:, None] + shuffle).ravel()
-    order = order[order < graph.n_edges]
-    return order, graph.edges[order]
+    return keys

@@ -9,7 +9,7 @@ from gpusw.kernels.direct import Colours, Tables, draw_from_tables
 from gpusw.kernels.run import Rows, Run
 from gpusw.methods.elimination_order import MAX_NODES, Order, best_order, entries
 from gpusw.methods.method import MOST_LANES, Method, threshold_63
-from gpusw.models.forms import Floats
+from gpusw.models.forms import Floats, PottsForm
 from gpusw.models.reductions import Problem, Unsuited
 from gpusw.targets.launch import Kernel, Launch, Space
 
@@ -56,14 +56,17 @@ class Elimination(Method):
         starts = np.cumsum([0, *(q ** len(scope) * (q - 1) for scope in scopes)])
         thresholds = np.empty(starts[-1], np.int64)
         messages: dict[int, list[tuple[list[int], Floats]]] = {}
-        log_z = 0.0
+        log_z = self._levelled[1]
         for step, (node, scope) in enumerate(zip(nodes, scopes, strict=True)):
             table = self._log_weights(node, scope, messages.pop(node, []))
             peak = table.max(axis=0)
             table -= peak
             cumulative = np.exp(table, out=table)
-            for colour in range(1, q):
-                cumulative[colour] += cumulative[colour - 1]
+            if q > table.shape[1]:
+                np.cumsum(table, axis=0, out=cumulative)
+            else:  # far quicker on long rows
+                for colour in range(1, q):
+                    cumulative[colour] += cumulative[colour - 1]
             chances = threshold_63(cumulative[:-1] / cumulative[-1])
             thresholds[starts[step] : starts[step + 1]].reshape(-1, q - 1)[:] = chances.T
             message = peak + np.log(cumulative[-1])
@@ -84,7 +87,7 @@ class Elimination(Method):
         self, node: int, scope: list[int], messages: list[tuple[list[int], Floats]]
     ) -> Floats:
         """Shape (q, colourings of the scope): all the terms in ``node`` that are still left."""
-        form, axes = self.form, [node, *scope]
+        form, axes = self._levelled[0], [node, *scope]
         lists = form.graph.derived(adjacency)
         mine = slice(lists.starts[node], lists.starts[node + 1])
         couplings = dict.fromkeys(scope, 0.0)
@@ -108,6 +111,10 @@ class Elimination(Method):
         whole = (form.q,) * len(axes)
         is_own = table.shape == whole and table.flags.owndata
         return (table if is_own else np.broadcast_to(table, whole).copy()).reshape(form.q, -1)
+
+    @cached_property
+    def _levelled(self) -> tuple[PottsForm, float]:
+        return self.form.levelled()
 
     @cached_property
     def _couplings(self) -> Floats:

@@ -12,7 +12,7 @@ from gpusw.graphs.graph import Graph
 #: No wider table fits the budget, even with two colours.
 MAX_WIDTH = 25
 MAX_NODES = 1 << 18
-_MAX_NODES_FOR_FILL = 2000
+_MAX_SEARCHED_NODES, _MAX_NODES_FOR_FILL = 30_000, 2000
 #: An order with fewer two-colour entries than this is not worth improving on.
 _GOOD_ENOUGH = 1 << 12
 
@@ -22,6 +22,10 @@ Order = list[tuple[int, set[int]]]
 
 def entries(order: Order, q: int) -> int:
     return sum(q ** len(scope) for _, scope in order)
+
+
+def has_few_cycles(graph: Graph) -> bool:
+    return graph.n_edges < 1.25 * graph.n_nodes
 
 
 def plain_order(graph: Graph) -> Order | None:
@@ -37,6 +41,9 @@ def best_order(graph: Graph) -> Order | None:
     if graph.n_nodes > MAX_NODES or graph.n_edges > 4 * MAX_WIDTH * graph.n_nodes:
         return None
     best = graph.derived(plain_order)
+    # A search takes 0.1 ms a node, and seldom helps a large graph with many cycles.
+    if graph.n_nodes > _MAX_SEARCHED_NODES and not has_few_cycles(graph):
+        return best
     for search in (_fewest_neighbours, _narrowest_band, _least_fill):
         if best is None or entries(best, 2) > _GOOD_ENOUGH + 8 * graph.n_nodes:
             best = _best([best, search(graph)])

@@ -90,10 +90,8 @@ class Correction:
 
 def threshold_halves(probabilities: Floats) -> NDArray[np.int32]:
     """Probabilities times 2^64, as high and low halves along a new last axis."""
-    scaled = np.asarray(probabilities) * 2.0**32
-    high = np.minimum(np.floor(scaled), 2**32 - 1)
-    low = np.minimum((scaled - high) * 2.0**32, 2**32 - 1)
-    return np.stack([high, low], axis=-1).astype(np.uint32).view(np.int32)
+    whole = np.asarray(threshold_63(probabilities) << 1, "<i8")
+    return whole.reshape(*whole.shape, 1).view("<i4")[..., ::-1]
 
 
 def threshold_63(probabilities: Floats) -> NDArray[np.int64]:

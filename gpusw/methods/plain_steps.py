@@ -12,9 +12,10 @@ from gpusw.graphs.adjacency import adjacency
 from gpusw.graphs.graph import Graph
 from gpusw.kernels import cluster_steps as kernels
 from gpusw.kernels import sliced_clusters as flooding
+from gpusw.kernels.bit_groups import GROUP
 from gpusw.kernels.randomness import padded
 from gpusw.kernels.run import Rows, Run
-from gpusw.kernels.sliced_spins import GROUP, sliced_steps
+from gpusw.kernels.sliced_spins import sliced_steps
 from gpusw.methods import swendsen_wang
 from gpusw.methods.method import MOST_LANES, Correction, chances, opening_probability
 from gpusw.methods.scaling import Scaling
@@ -149,14 +150,14 @@ class MultiClusterStepper(Stepper):
 
 class HeatBathStepper(Stepper):
     name = "heat-bath"
-    together = GROUP * MOST_LANES
+    together = GROUP
 
     def __init__(self, problem: Problem) -> None:
         self.spins = SpinHeatBath(problem)
         if not self.spins.is_sliced:
             raise Unsuited("it needs a model that can be bit-sliced")
         self.correction = Correction(problem, None)
-        self.step_nanoseconds = problem.graph.n_nodes * (60 + 12 * self.spins.degree)
+        self.step_nanoseconds = self.spins.sweep_nanoseconds
 
     def _launch(self, key: int, rows: Rows, steps: int) -> Launch:
         run = _by_groups(key, rows, steps)

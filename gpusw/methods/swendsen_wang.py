@@ -1,4 +1,4 @@
-"""Huber's bounding chain for Swendsen-Wang (Random Structures and Algorithms 22, 2003).
+"""The bounding chain of Huber, "Efficient exact sampling from the Ising model using Swendsen-Wang".
 
 A real step keeps each bond with probability p, opens the kept bonds whose ends agree, and gives
 each cluster the colour drawn for its earliest node. The bounds hold a set of possible colours for
@@ -35,7 +35,8 @@ class SwendsenWang(Method):
         self.flips = self.form.flips
         graph = self.form.graph
         # Where doubtful bonds percolate, merging paths takes a step for each node between two ends.
-        spans = float(np.abs(np.diff(graph.edges)).sum())
+        ends = graph.edges[graph.edges[:, 0] != 0]  # node 0, often a ghost, ends a path at once
+        spans = float(np.abs(np.diff(ends)).sum())
         self.sweep_nanoseconds = 50 + 6 * (graph.n_edges + graph.n_nodes) + spans / 2
         self.first_guess = 2 + int(math.log2(graph.n_nodes))
 

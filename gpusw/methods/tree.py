@@ -1,4 +1,4 @@
-"""Swendsen-Wang on forests and cycles (Huber, 2003, section 3).
+"""Swendsen-Wang on forests and cycles (section 3 of the same paper by Huber as `swendsen_wang`).
 
 On a forest the colour differences across the bonds are independent chains, each of which forgets
 its past at a step with probability 1 - p (1 - 1/q). A component with one cycle is sampled without
@@ -34,13 +34,17 @@ class Tree(Method):
         graph = self.form.graph
         if self.form.q > MAX_COLOURS:
             raise Unsuited(f"it takes at most {MAX_COLOURS} colours")
-        if graph.n_edges > graph.n_nodes or graph.derived(_spanning_forest) is None:
+        if graph.n_edges > graph.n_nodes or (forest := graph.derived(_spanning_forest)) is None:
             raise Unsuited(
                 "it needs a graph with at most one cycle in each component, where fields and "
                 "clamps count as bonds to one more node"
             )
         self.flips = self.form.flips
-        self.sweep_nanoseconds = 4 + 4 * graph.n_nodes * self.form.q
+        # A bond looks back 1 / (1 - r) steps, and a cycle is tried at most as many times.
+        keeps = opening_probability(self.form.couplings).max(initial=0)
+        looks = 1 / (1 - float(keeps) * (1 - 1 / self.form.q))
+        tries = looks if (forest[-1][:, 0] != forest[-1][:, 1]).any() else 1
+        self.sweep_nanoseconds = 4 + 7 * graph.n_nodes * looks * tries
 
     def cost(self, sweeps: int) -> float:
         return self.sweep_nanoseconds

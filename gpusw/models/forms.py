@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gpusw.arguments import finite_array
+from gpusw.arguments import finite_array, require_memory
 from gpusw.errors import ArgumentError
 from gpusw.graphs.graph import Graph
 
@@ -29,9 +29,24 @@ class PottsForm:
         fields = None if self.fields is None else beta * self.fields
         return replace(self, couplings=np.asarray(beta * self.couplings), fields=fields)
 
+    def levelled(self) -> tuple["PottsForm", float]:
+        """With each site's largest field at 0, where it rounds away no term that is added to it;
+        and the constant that this takes from the log weight."""
+        if self.fields is None:
+            return self, 0.0
+        peaks = self.fields.max(axis=1, keepdims=True)
+        return replace(self, fields=self.fields - peaks), float(peaks.sum())
+
     @property
     def bond_couplings(self) -> Floats:
         return np.broadcast_to(self.couplings, self.graph.n_edges)
+
+    @property
+    def gains(self) -> Floats:
+        """How much each site's field favours colour 1 over colour 0."""
+        if self.fields is None:
+            return np.broadcast_to(0.0, self.graph.n_nodes)
+        return self.fields[:, 1] - self.fields[:, 0]
 
     def log_weight(self, colours: NDArray[np.integer]) -> Floats:
         """The log weight of each row of colours, whatever the clamps."""
@@ -56,6 +71,12 @@ class ClusterForm:
     n_sites: int
     ghost_colour: int = -1
     flips: NDArray[np.bool_] | None = None
+
+
+def zero_fields(n_nodes: int, q: int) -> Floats:
+    """The reductions work on several copies of this table."""
+    require_memory(f"a field on {n_nodes:,} sites and {q:,} colours", 32 * n_nodes * q)
+    return np.zeros((n_nodes, q))
 
 
 def compact(values: Floats) -> Floats:

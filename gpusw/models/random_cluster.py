@@ -58,6 +58,7 @@ class RandomCluster(Immutable):
         """The log weight of one set of bonds (1 open, 0 closed), or of a batch."""
         from scipy.sparse import coo_array
         from scipy.sparse.csgraph import connected_components
+        from scipy.special import xlog1py
 
         given = np.asarray(to_host(bonds))
         n_nodes, n_edges = self.graph.n_nodes, self.graph.n_edges
@@ -76,7 +77,8 @@ class RandomCluster(Immutable):
         cluster_weights = np.full(count, self.q)
         if (outside := self.graph.outside_bonds) is not None:
             crossings = np.bincount(cluster, np.tile(outside, len(opened)))
-            cluster_weights = 1 + (self.q - 1) * (1 - self.p) ** crossings
+            apart = xlog1py(crossings, -self.p)
+            cluster_weights = self.q * np.exp(apart) - np.expm1(apart)
             total += math.log(self.q)
         owner = np.empty(count, np.int64)
         owner[cluster] = np.arange(size) // n_nodes

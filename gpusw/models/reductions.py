@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusw.graphs.graph import Graph
-from gpusw.models.forms import ClusterForm, Floats, PottsForm, compact
+from gpusw.models.forms import ClusterForm, Floats, PottsForm, compact, zero_fields
 from gpusw.models.random_cluster import RandomCluster
 from gpusw.models.spin_models import MAX_COLOURS, SpinModel
 
@@ -49,7 +49,7 @@ class Problem:
             raise Unsuited(f"it colours sites, so q must be a whole number from 2 to {MAX_COLOURS}")
         fields = None
         if self.graph.outside_bonds is not None:
-            fields = np.zeros((self.graph.n_nodes, int(self.q)))
+            fields = zero_fields(self.graph.n_nodes, int(self.q))
             fields[:, 0] = np.minimum(self._wired_couplings(), _CERTAIN_COUPLING)
         couplings = np.asarray(np.minimum(self._bond_model[0], _CERTAIN_COUPLING))
         return PottsForm(self.graph, int(self.q), couplings, fields, {})
@@ -86,7 +86,8 @@ class Problem:
     def _wired_couplings(self) -> Floats:
         assert self._bond_model is not None and self.graph.outside_bonds is not None
         with np.errstate(divide="ignore"):
-            return -np.log((1 - self._bond_model[1]) ** self.graph.outside_bonds)
+            each = -np.log1p(-self._bond_model[1])
+        return np.where(self.graph.outside_bonds, each, 0) * self.graph.outside_bonds
 
 
 def cluster_form(form: PottsForm) -> ClusterForm:
@@ -118,7 +119,9 @@ def _fold_clamps(form: PottsForm) -> tuple[PottsForm, float]:
         held = np.full(graph.n_nodes, -1)
         held[list(form.clamps)] = list(form.clamps.values())
         ends, is_held = held[graph.edges], held >= 0
-        fields = np.zeros((graph.n_nodes, form.q)) if fields is None else fields.copy()
+        levelled, constant = form.levelled()
+        fields = zero_fields(graph.n_nodes, form.q) if fields is None else levelled.fields
+        assert fields is not None
         constant += couplings[(ends[:, 0] == ends[:, 1]) & (ends[:, 0] >= 0)].sum()
         constant += fields[is_held, held[is_held]].sum() - len(form.clamps) * np.log(form.q)
         for side in range(2):

@@ -13,11 +13,11 @@ from gpusw.errors import ArgumentError, ArgumentTypeError
 from gpusw.graphs.convert import bqm_terms, graph_and_diagonal, is_bqm
 from gpusw.graphs.graph import Graph
 from gpusw.models.critical import critical_coupling
-from gpusw.models.forms import Floats, PottsForm, compact, per_bond
+from gpusw.models.forms import Floats, PottsForm, compact, per_bond, zero_fields
 from gpusw.models.immutable import Immutable
 
 MAX_COLOURS = 1 << 15
-_MAX_LOG_WEIGHT = 1e100
+_MAX_LOG_WEIGHT, _MAX_IN_FIELDS = 1e100, 10_000
 _STATES_PER_PASS = 1 << 22
 
 
@@ -145,6 +145,21 @@ class SpinModel(Immutable, ABC):
         strongest = max(np.abs(self._couplings).max(), np.abs(compact(self.field)).max(), 1.0)
         if max(self.beta, 1.0) * float(strongest) > _MAX_LOG_WEIGHT:
             raise ArgumentError(f"beta times a coupling or field must be below {_MAX_LOG_WEIGHT}")
+        if self.beta * self._strongest_in_fields() > _MAX_IN_FIELDS:
+            raise ArgumentError(
+                f"beta times a coupling must be at most {_MAX_IN_FIELDS:,} with values 0 and 1, at "
+                "a clamp or at a fixed boundary, or it would round the fields away; 100 already "
+                "makes a rule certain"
+            )
+
+    def _strongest_in_fields(self) -> float:
+        """The largest |J| that is added to a site's field."""
+        if self.graph.outside_bonds is not None or self.palette[1] == 0:
+            return float(np.abs(self._couplings).max())
+        if not self._clamped_colours:
+            return 0
+        at_clamps = np.isin(self.graph.edges, list(self._clamped_colours)).any(axis=1)
+        return float(np.abs(self.couplings[at_clamps]).max(initial=0))
 
     def _boundary_couplings(self) -> Floats:
         """Each node's total J to the outside of a fixed boundary."""
@@ -329,6 +344,8 @@ class Potts(SpinModel):
         boundary = self._boundary_couplings()
         if not boundary.any() and not compact(self.field).any():
             return None, 0.0
-        fields = self.field.copy()
+        fields = zero_fields(*self.field.shape)
+        peaks = self.field.max(axis=1, keepdims=True) if boundary.any() else np.zeros(())
+        np.subtract(self.field, peaks, out=fields)
         fields[:, 0] += boundary
-        return fields, 0.0
+        return fields, float(peaks.sum())

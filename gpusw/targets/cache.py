@@ -1,7 +1,6 @@
 """Compiled kernels on disk, keyed by everything that they depend on."""
 
 import contextlib
-import functools
 import hashlib
 import logging
 import os
@@ -43,6 +42,8 @@ def recall(key: str) -> bytes | None:
 def remember(key: str, content: bytes) -> None:
     """Store ``content`` if the cache can be written; if not, the next process makes it again."""
     with contextlib.suppress(OSError):
+        if _source_digest() != _IMPORTED_SOURCES:
+            return  # upgraded while running, so the code may be of either version
         directory().mkdir(parents=True, exist_ok=True)
         with replacing(_path(key)) as file:
             file.write(hashlib.sha256(content).digest() + content)
@@ -58,10 +59,12 @@ def compiled(name: str, key: str, build: Callable[[], bytes]) -> bytes:
 
 
 def _path(key: str) -> Path:
-    return directory() / hashlib.sha256(_source_digest() + key.encode()).hexdigest()
+    return directory() / hashlib.sha256(_IMPORTED_SOURCES + key.encode()).hexdigest()
 
 
-@functools.cache
 def _source_digest() -> bytes:
     sources = sorted([*_PACKAGE.glob("kernels/*.py"), *_PACKAGE.glob("targets/*.py")])
     return hashlib.sha256(__version__.encode() + b"".join(map(Path.read_bytes, sources))).digest()
+
+
+_IMPORTED_SOURCES = _source_digest()

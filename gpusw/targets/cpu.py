@@ -53,7 +53,7 @@ class Cpu(Target):
 
         entry = load(layout.variant)
         control = np.zeros(2, np.int64)
-        values = [value if isinstance(value, int) else address(value) for value in layout.values]
+        values = [address(it) if getattr(it, "ndim", 0) else int(it) for it in layout.values]
         # A page apart, so that no thread's prefetching takes another's cache lines.
         stride = layout.team_bytes + 4096
         memory = np.empty(threads * stride, np.uint8)
@@ -85,7 +85,7 @@ class Cpu(Target):
 
 
 def address(array: Any) -> int:
-    return array.__array_interface__["data"][0]
+    return array.ctypes.data
 
 
 @functools.cache

@@ -32,6 +32,7 @@ _TEAMS_PER_BLOCK = 64
 _MAX_BATCH_BYTES = 1 << 31
 _CHECKED_JOBS, _CHECKED_NANOSECONDS = 32, 2e8
 _SPIN_SECONDS, _POLL_SECONDS = 2e-3, 2e-4
+_NOT_READY = 600  # cudaErrorNotReady
 
 _uploads: dict[tuple[int, int], Any] = {}
 _trusted: set[tuple[Variant, int]] = set()
@@ -130,12 +131,16 @@ class Cuda(Target):
     def _wait(self) -> None:
         """Poll, because a thread that is blocked in the driver does not hear Ctrl-C."""
         stream, began = self.xp.cuda.get_current_stream(), time.perf_counter()
-        while not stream.done:
+        # `stream.done` would stay false for ever after a fault, which `synchronize` raises.
+        while self.xp.cuda.runtime.streamQuery(stream.ptr) == _NOT_READY:
             time.sleep(_POLL_SECONDS if time.perf_counter() - began > _SPIN_SECONDS else 0)
+        stream.synchronize()
 
     def _address(self, value: Any) -> int:
+        if not getattr(value, "ndim", 0):
+            return int(value)
         if not isinstance(value, np.ndarray):
-            return value if isinstance(value, int) else value.data.ptr
+            return value.data.ptr
         key = (id(value), self.index)
         if key not in _uploads:
             upload = self.xp.asarray(value)

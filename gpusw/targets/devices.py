@@ -34,7 +34,17 @@ def target_for(device: str | Target, threads: int | None = None) -> Target:
     cupy, index = import_extra("cupy", _CUDA_EXTRA), int(device.partition(":")[2] or 0)
     if index >= (count := cupy.cuda.runtime.getDeviceCount()):
         raise DeviceError(f"there is no {device}: this machine has {count} CUDA device(s)")
-    return Cuda(cupy, index)
+    gpu = Cuda(cupy, index)
+    oldest = (7, 5) if cupy.cuda.runtime.runtimeGetVersion() >= 13000 else (7, 0)
+    if gpu.capability >= oldest:
+        return gpu
+    if device == "auto":
+        return Cpu(threads)
+    raise DeviceError(
+        "{} has compute capability {}.{}, and this CUDA version needs {}.{}".format(
+            gpu.name, *gpu.capability, *oldest
+        )
+    )
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """A kernel's entry point: integers in, typed arguments out, bound to one target's primitives."""
 
+import functools
 import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -47,23 +48,33 @@ class Layout:
 
 def lay_out(launch: Launch, width: int, lanes: int, fast_limit: int = 0) -> Layout:
     """Put spaces in fast memory, in their order, until one does not fit in ``fast_limit`` bytes."""
-    values, kinds = [], []
-    used = {SPACE: 0, FAST_SPACE: 0}
-    place = FAST_SPACE
-    for value in (_BOARD, *launch.values()):
-        if isinstance(value, Space):
-            if used[FAST_SPACE] + value.size(width, lanes) > fast_limit:
-                place = SPACE
-            kinds.append((place, 8 * np.dtype(value.dtype).itemsize))
-            values.append(used[place])
-            used[place] += value.size(width, lanes)
-        else:
-            is_array = hasattr(value, "shape") and value.ndim > 0
-            kinds.append((ARRAY, 8 * value.itemsize) if is_array else (INTEGER, 64))
-            values.append(value if is_array else int(value))
+    values: list[Any] = [_BOARD, *launch.values()]
+    forms: Any = tuple([
+        (ARRAY, 8 * value.itemsize) if getattr(value, "ndim", 0)
+        else value if type(value) is Space else (INTEGER, 64)
+        for value in values
+    ])  # fmt: skip
     groups = tuple(map(type, launch.groups))
-    variant = Variant(launch.kernel, groups, tuple(kinds), width, lanes)
+    variant, offsets, used = _placed(launch.kernel, groups, forms, width, lanes, fast_limit)
+    for place, offset in offsets.items():
+        values[place] = offset
     return Layout(variant, values, used[SPACE], used[FAST_SPACE])
+
+
+@functools.lru_cache(256)
+def _placed(
+    kernel: Kernel, groups: tuple[type, ...], forms: tuple[Any, ...], width: int, lanes: int,
+    fast_limit: int,
+) -> tuple[Variant, dict[int, int], dict[str, int]]:  # fmt: skip
+    kinds, offsets = list(forms), {}
+    used, memory = {SPACE: 0, FAST_SPACE: 0}, FAST_SPACE
+    for place, form in enumerate(forms):
+        if isinstance(form, Space):
+            if used[FAST_SPACE] + form.size(width, lanes) > fast_limit:
+                memory = SPACE
+            kinds[place], offsets[place] = (memory, 8 * np.dtype(form.dtype).itemsize), used[memory]
+            used[memory] += form.size(width, lanes)
+    return Variant(kernel, groups, tuple(kinds), width, lanes), offsets, used
 
 
 def entry_point(

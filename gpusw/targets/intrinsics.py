@@ -32,8 +32,6 @@ def intrinsic(extending: ModuleType, result: Any, *parameters: Any) -> Callable[
     def declare(generate: Callable[..., Any]) -> Any:
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             value = generate(builder, *values)
-            if isinstance(value, tuple):
-                return context.make_tuple(builder, signature.return_type, value)
             return context.get_dummy_value() if value is None else value
 
         def signature(*given: Any) -> Any:
@@ -56,6 +54,11 @@ def call(builder: Any, name: str, result: Any, *values: Any) -> Any:
     kind = ir.FunctionType(result, [value.type for value in values])
     function = builder.module.globals.get(name) or ir.Function(builder.module, kind, name)
     return builder.call(function, values)
+
+
+def _prefetch(builder: Any, items: Any, index: Any) -> None:
+    place = builder.gep(items, [index])
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), place, I32(0), I32(3), I32(1))
 
 
 def _resized(builder: Any, value: Any, kind: Any) -> Any:
@@ -90,6 +93,7 @@ def scalar_primitives(extending: ModuleType, alone: bool) -> dict[str, Any]:
     names["shifted"] = declare(POINTER, POINTER, INTEGER)(
         lambda builder, items, count: builder.gep(items, [count])
     )
+    names["prefetch"] = declare(NOTHING, POINTER, INTEGER)(_prefetch)
     names["trailing_zeros"] = declare(INTEGER, INTEGER)(lambda b, value: b.cttz(value, I1(1)))
     names["count_bits"] = declare(INTEGER, INTEGER)(ir.IRBuilder.ctpop)
     if alone:

@@ -49,26 +49,6 @@ def _spread(builder: Any, value: Any, kind: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(I32, kind.count)(None))
 
 
-def _multiply_wide(builder: Any, word: Any, factor: Any) -> tuple[Any, Any]:
-    factor = builder.and_(factor, I64(0xFFFFFFFF))
-    if word.type == I32:
-        product = builder.mul(builder.zext(word, I64), factor)
-        return builder.trunc(builder.lshr(product, I64(32)), I32), builder.trunc(product, I32)
-    # Vector units multiply only the even lanes, so take the even and the odd ones in turn.
-    lanes = word.type.count
-    pairs = ir.VectorType(I64, lanes // 2)
-    both, factor = builder.bitcast(word, pairs), _spread(builder, factor, pairs)
-    even, odd = (
-        builder.bitcast(builder.mul(half, factor), word.type)
-        for half in (builder.and_(both, pairs(0xFFFFFFFF)), builder.lshr(both, pairs(32)))
-    )
-    low_places = [lane + (lanes - 1) * (lane & 1) for lane in range(lanes)]
-    return (
-        builder.shuffle_vector(even, odd, word.type([place + 1 for place in low_places])),
-        builder.shuffle_vector(even, odd, word.type(low_places)),
-    )
-
-
 @functools.cache
 def _register_operators(extending: ModuleType) -> None:
     @extending.register_model(LanesType)
@@ -178,7 +158,6 @@ def _word_primitives(extending: ModuleType, lanes: int) -> dict[str, Any]:
             lambda builder, items, index: builder.load(place(builder, items, index), align=4)
         ),
         "store_word": declare(NOTHING, POINTER, INTEGER, word)(store_word),
-        "multiply_wide": declare(types.UniTuple(word, 2), word, INTEGER)(_multiply_wide),
         "sign_fill": declare(word, word)(lambda builder, value: builder.ashr(value, kind(31))),
         "sign_bits": declare(INTEGER, word)(lambda builder, value: lane_bits(builder, "<", value)),
         "any_bit": declare(FLAG, word)(

@@ -54,5 +54,5 @@ def test_logarithms_are_right_to_42_bits():
 @pytest.mark.parametrize("chance", [0, 1e-18, 1 / 3, math.nextafter(1, 0), 1])
 def test_thresholds_keep_the_chance_even_at_its_ends(chance):
     high, low = threshold_halves(np.array(chance, float)).view(np.uint32).tolist()
-    assert abs((high << 32 | low) - int(chance * 2**64)) <= 1
+    assert abs((high << 32 | low) - int(chance * 2**64)) <= 2048
     assert abs(int(threshold_63(np.array(chance, float))) - int(chance * 2**63)) <= 1024

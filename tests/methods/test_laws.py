@@ -96,7 +96,7 @@ KINDS = {
         EVERY - {TREE}, Ising, 3, PATH, (0.6,), {"coupling": [1, -1], "field": [0.5, 1, -0.3]},
     ),
     "0/1 values": (EVERY - {TREE}, Ising, 4, RING, (1,), {"values": (0, 1), "field": -1.5}),
-    "opposite clamps": ({SPIN, TABLES}, Ising, 4, [*PATH, (2, 3)], (0.6,), {"clamp": {0: 1, 3: -1}}),
+    "opposite clamps": ({SPIN, TABLES}, Ising, 4, RING[:3], (0.6,), {"clamp": {0: 1, 3: -1}}),
     "frustrated": ({SPIN, TABLES}, Ising, 4, RING, (0.7,), {"coupling": [1, 1, 1, -1]}),
     "Potts antiferromagnet": ({SPIN, TABLES}, Potts, 3, KITE, (4, 0.8), {"coupling": -1}),
     "many colours": (EVERY, Potts, 2, [(0, 1)], (64, 1.5), {}),

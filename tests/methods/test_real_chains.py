@@ -10,7 +10,7 @@ from oracles import chains
 
 from gpusw import Graph, Potts, RandomCluster, lattice
 from gpusw.kernels.run import Rows, Run
-from gpusw.methods import bond_heat_bath, spin_heat_bath
+from gpusw.methods import bond_heat_bath, site_order
 from gpusw.methods.batch_labelling import BatchLabelled
 from gpusw.sampling.choice import options
 from gpusw.targets.cpu import Cpu
@@ -43,7 +43,8 @@ def check_every_start(model, name, sample, step, starts, order=slice(None)):
 
 
 def check_bond_sandwich(graph, q, p, sample, starts):
-    order, ends = graph.derived(bond_heat_bath._sweep_order)
+    order = graph.derived(bond_heat_bath._sweep_order)[0]
+    ends = graph.edges[order]
     noise, model = chains.Noise(KEY, sample), RandomCluster(graph, q, p)
 
     def step(age, state):
@@ -112,7 +113,7 @@ def test_spin_heat_bath(seed, kind):
     model = Potts(Graph(edges, n_nodes=n), q, 0.7, coupling=couplings, field=fields)
     matrix = np.zeros((n, n))
     np.add.at(matrix, tuple(np.transpose(edges)), 0.7 * couplings)
-    order = model.graph.derived(spin_heat_bath._sweep).order.tolist()
+    order = model.graph.derived(site_order.site_order).order.tolist()
     unit = options(model).method("spin-heat-bath").unit
     noise, bit = chains.Noise(KEY, seed // unit), seed % unit if unit > 1 else None
 

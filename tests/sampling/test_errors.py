@@ -43,7 +43,7 @@ def test_cuda_never_falls_back_silently():
 @pytest.mark.parametrize("method", ["swendsen-wang", "spin-heat-bath"])
 def test_a_hopeless_run_gives_its_seed_and_says_what_to_try(method, device):
     model = Ising(lattice((16, 16)), 0.6)
-    with pytest.raises(gpusw.NotCoalescedError, match="bond-heat-bath.*keep seed 5") as caught:
+    with pytest.raises(gpusw.NotCoalescedError, match=r"bond-heat-bath.*keep seed 5") as caught:
         gpusw.estimate(model, 10**12, rng=5, method=method, max_sweeps=100, device=device)
     assert caught.value.seed == 5
 
@@ -104,7 +104,7 @@ def glass(*sides, beta):
         (Ising(lattice((64, 64)), 0.3), "spin-heat-bath"),
         (Ising(lattice((64, 64)), 0.6), "bond-heat-bath"),
         (Ising(lattice((32, 32)), 0.6, coupling=-1), "bond-heat-bath"),
-        (Ising(lattice((64, 64), boundary="fixed"), "critical"), "bond-heat-bath"),
+        (Ising(lattice((64, 64), boundary="fixed"), 1), "bond-heat-bath"),
         (Potts(lattice((32, 32)), 3, 0.4, coupling=-1), "spin-heat-bath"),
         (RandomCluster(lattice((32, 32)), 1.5, 0.5), "bond-heat-bath"),
         (Potts(lattice(10_000), 3, 5), "tree"),

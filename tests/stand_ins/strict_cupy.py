@@ -96,7 +96,7 @@ for _name in [way + it for it in _ARITHMETIC.split() for way in ("", "r", "i")] 
 
 
 class _Stream(contextlib.nullcontext):
-    done = True
+    ptr = 0
     ptds = contextlib.nullcontext()
 
     def __init__(self, non_blocking=False):
@@ -119,11 +119,12 @@ class StrictCupy(types.ModuleType):
         super().__init__("cupy")
         self.largest, self.refusals = largest, 0
         properties = {
-            "name": b"stand-in", "uuid": uuid.uuid4().bytes, "major": 9, "minor": 0, "multiProcessorCount": 1,
+            "uuid": uuid.uuid4().bytes, "major": 9, "minor": 0, "multiProcessorCount": 1,
             "sharedMemPerBlockOptin": shared_bytes, "sharedMemPerMultiprocessor": 228 * 1024,
         }  # fmt: skip
         runtime = types.SimpleNamespace(
             CUDARuntimeError=_CudaError,
+            streamQuery=lambda stream: 0,
             deviceSynchronize=lambda: None,
             getDeviceCount=lambda: 1,
             getDeviceProperties=lambda index: properties,

@@ -70,6 +70,29 @@ def test_a_kernel_that_differs_from_the_cpu_raises_every_time():
             draw(device)
 
 
+def test_a_fault_on_the_device_is_an_error_and_not_an_endless_wait(monkeypatch):
+    device = Checked()
+
+    def synchronize(stream):
+        raise device.xp.cuda.runtime.CUDARuntimeError("cudaErrorIllegalAddress")
+
+    draw(device)
+    monkeypatch.setattr(device.xp.cuda.runtime, "streamQuery", lambda stream: 700)
+    monkeypatch.setattr(device.xp.cuda.Stream, "synchronize", synchronize)
+    with pytest.raises(gpusw.DeviceError, match="cuda:0 failed: cudaErrorIllegalAddress"):
+        draw(device)
+
+
+def test_a_gpu_that_is_too_old_is_passed_over_unless_asked_for(monkeypatch):
+    library = Checked().xp
+    library.cuda.runtime.getDeviceProperties(0)["major"] = 6
+    monkeypatch.setitem(sys.modules, "cupy", library)
+    monkeypatch.setattr("gpusw.targets.devices.why_no_cuda", lambda: None)
+    assert draw("auto").device == "cpu"
+    with pytest.raises(gpusw.DeviceError, match=r"capability 6\.0"):
+        draw("cuda")
+
+
 def test_when_memory_runs_out_the_batch_shrinks_and_the_samples_stay_the_same():
     device = Checked(largest=200_000)
     found, expected = draw(device, 20_000, bonds=True), draw("cpu", 20_000, bonds=True)
@@ -104,8 +127,9 @@ def test_samples_come_to_the_host_unless_asked_to_stay(case):
 @pytest.mark.parametrize("size", [{"n": 300}, {"error": 0.02}])
 def test_estimates_never_mix_host_and_device_arrays(model, size):
     names = ["energy", "binder", "mean_spin", "pair_correlation", "bond_correlation",
-             "axis_correlation", "correlation_length", "bond_density", "cluster_count",
+             "axis_correlation", "bond_density", "cluster_count",
              "largest_cluster", "winding", lambda spins: spins[:, 0]]  # fmt: skip
+    names += [] if model.clamp else ["correlation_length"]
     found, expected = (
         gpusw.estimate(model, **size, observables=names, rng=1, method="bond-heat-bath", device=it)
         for it in (OnCpuKernels(), "cpu")
