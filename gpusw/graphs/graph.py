@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gpusw.arguments import finite_array, require_memory, to_host, whole_number
-from gpusw.errors import ArgumentError, ArgumentTypeError, TooLargeError
+from gpusw.errors import ArgumentError, ArgumentTypeError, ImmutableError, TooLargeError
 
 # A forest link holds a node and a time in 63 bits; these limits keep both within it.
 MAX_NODES = 1 << 27
@@ -111,14 +111,15 @@ class Graph:
         self.edges: NDArray[np.int32] = np.array(
             pairs, dtype=np.int32, order="C", copy=None if frozen else True
         )
-        self.edges.flags.writeable = False
-        self.weights: NDArray[np.float64] = np.broadcast_to(1.0, self.n_edges)
-        if weights is not None:
-            self.weights = finite_array("weights", weights)
-            if self.weights.shape != (self.n_edges,):
-                raise ArgumentError(
-                    f"weights has shape {self.weights.shape}, but there are {self.n_edges} bonds"
-                )
+        self.weights: NDArray[np.float64] = (
+            np.broadcast_to(1.0, self.n_edges)
+            if weights is None
+            else finite_array("weights", weights)
+        )
+        if self.weights.shape != (self.n_edges,):
+            raise ArgumentError(
+                f"weights has shape {self.weights.shape}, but there are {self.n_edges} bonds"
+            )
         self.geometry: Geometry | None = None
         self.outside_bonds: NDArray[np.int8] | None = None
         self.self_loops: NDArray[np.float64] | None = None
@@ -177,6 +178,20 @@ class Graph:
         if not geometry.mask[site]:
             raise ArgumentError(f"the mask leaves out site {site}")
         return int(np.count_nonzero(geometry.mask.ravel()[:number]))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """What is derived from a graph is kept, so each attribute is set only once."""
+        if name != "reading" and getattr(self, name, None) is not None:
+            raise ImmutableError(f"a graph's {name} cannot be changed; make a new Graph")
+        if isinstance(value, np.ndarray):
+            value.flags.writeable = False
+        super().__setattr__(name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+            vars(self)[name] = value
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_derived": {}}

@@ -74,13 +74,12 @@ def graph_from_pairs(
 
     graph = Graph(_kept(rows.ends, is_bond), labels=labels)
     if merged is not None:  # set here, since `Graph` would copy and check them again
-        graph.weights = merged[is_bond]
+        vars(graph)["weights"] = merged[is_bond]
         graph.weights.flags.writeable = False
     distinct_loops = np.setdiff1d(loops, later[~between_two])
     loop_weights = np.ones(len(distinct_loops)) if merged is None else merged[distinct_loops]
     if loop_weights.any():
         graph.self_loops = np.bincount(rows.ends[distinct_loops, 0], loop_weights, graph.n_nodes)
-        graph.self_loops.flags.writeable = False
     n_repeated = int(np.count_nonzero(between_two)) - n_reversed
     graph.reading = Reading(len(loops), n_reversed, n_repeated, symmetrise)
     return graph

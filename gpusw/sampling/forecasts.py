@@ -11,16 +11,15 @@ from gpusw.kernels.run import Rows, Run
 from gpusw.methods import BondHeatBath, SpinHeatBath
 from gpusw.methods.bond_heat_bath import opening_chances
 from gpusw.models.critical import known_critical_coupling
-from gpusw.models.forms import PottsForm
+from gpusw.models.forms import Floats, PottsForm
 from gpusw.sampling.seeds import key_for
 from gpusw.targets.cpu import Cpu
 
-#: Outside this range of `spin_branching`, the spin bounds' fate is clear without a trial.
-_SURELY_HOT, _SURELY_COLD = 0.6, 1.6
+#: Below this `_most_influence`, or above this `spin_branching`, the spin bounds need no trial.
+_SURELY_HOT, _SURELY_COLD = 0.8, 1.6
 #: About how many sure openings a bond leads on to at a lattice's transition.
 _CRITICAL_BRANCHING = 1.18
-_TRIAL_NANOSECONDS = 2e8
-_MAX_TRIAL_SITES = 1 << 16
+_TRIAL_NANOSECONDS, _TRIAL_SWEEPS = 2e8, (64, 1 << 14)
 
 
 def bond_nanoseconds(bonds: BondHeatBath) -> float:
@@ -40,9 +39,19 @@ def bond_nanoseconds(bonds: BondHeatBath) -> float:
 
 def spin_branching(form: PottsForm) -> float:
     """How many sites one unknown site leaves unknown in a sweep, by the Bethe approximation."""
-    passes = np.repeat(np.tanh(np.abs(form.bond_couplings) / 2), 2)
+    passes = _influences(form)
     at_sites = np.bincount(form.graph.edges.ravel(), passes)
     return float((at_sites @ at_sites - passes @ passes) / max(passes.sum(), 1e-300))
+
+
+def _most_influence(form: PottsForm) -> float:
+    """Dobrushin's measure. Unlike an average, it cannot hide one strong bond or dense cluster."""
+    return float(np.bincount(form.graph.edges.ravel(), _influences(form), 1).max())
+
+
+def _influences(form: PottsForm) -> Floats:
+    """For each end of each bond."""
+    return np.repeat(np.tanh(np.abs(form.bond_couplings) / 2), 2)
 
 
 def spin_sweeps(spins: SpinHeatBath, affordable: float) -> float:
@@ -52,8 +61,8 @@ def spin_sweeps(spins: SpinHeatBath, affordable: float) -> float:
     if form.q == 2 and (closeness := closeness_to_critical(form)) is not None:
         return logarithm * relaxation_time(form, closeness)
     branching = spin_branching(form)
-    if branching < _SURELY_HOT or form.graph.n_nodes > _MAX_TRIAL_SITES:
-        return logarithm * (0.3 + 2 * branching / (1 - branching)) if branching < 0.9 else math.inf
+    if _most_influence(form) < _SURELY_HOT:
+        return logarithm * (0.3 + 2 * branching / (1 - branching))
     if (branching > _SURELY_COLD and form.fields is None) or affordable < logarithm / 2:
         return math.inf
     return _trial(spins, affordable)
@@ -80,8 +89,10 @@ def relaxation_time(form: PottsForm, closeness: float) -> float:
 
 def _trial(spins: SpinHeatBath, affordable: float) -> float:
     """Run one call's units from a key that no sample uses. Every machine gets the same answer."""
-    units, n_sites = spins.units_per_call, spins.form.graph.n_nodes
-    limit = int(min(affordable, _TRIAL_NANOSECONDS / (spins.sweep_nanoseconds * units), 1 << 14))
+    n_sites = spins.form.graph.n_nodes
+    units = spins.units_per_call if n_sites < 1 << 16 else 1
+    most = _TRIAL_NANOSECONDS / (spins.sweep_nanoseconds * spins.units_per_call)
+    limit = int(min(affordable, np.clip(most, *_TRIAL_SWEEPS)))
     items = np.empty((units * spins.unit, n_sites), spins.problem.dtype)
     for sweeps in (limit // 64 + 1, limit // 8 + 1, limit + 1):
         run = Run(key_for(0, "trial"), np.arange(units), sweeps, np.zeros(units, np.int64), sweeps)

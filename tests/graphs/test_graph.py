@@ -1,3 +1,5 @@
+import pickle
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -114,3 +116,11 @@ def test_named_graphs():
 def test_lattice_faults_are_named(shape, options, message):
     with pytest.raises(gpusw.Error, match=message):
         lattice(shape, **options)
+
+
+def test_a_graph_cannot_be_changed_even_after_pickling():
+    graph = pickle.loads(pickle.dumps(gpusw.Graph([(0, 1)], weights=[2])))
+    with pytest.raises(gpusw.Error, match="cannot be changed"):
+        graph.edges = np.array([(1, 0)])
+    with pytest.raises(ValueError, match="read-only"):
+        graph.weights[0] = 3

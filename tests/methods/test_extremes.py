@@ -48,9 +48,8 @@ def test_a_wired_boundary_holds_at_tiny_q_and_p():
     law = enumeration.random_cluster(4, graph.edges.tolist(), 1, 0.5)
     law = law._replace(log_weights=moderate.log_weight(law.states))
     assert p_value(tiny, law) > 1e-6
-    np.testing.assert_allclose(
-        np.diff(tiny.log_weight(law.states)), np.diff(law.log_weights), atol=1e-6
-    )
+    chances = law._replace(log_weights=tiny.log_weight(law.states)).chances
+    np.testing.assert_allclose(chances, law.chances, atol=1e-6)
 
 
 def test_fields_that_cannot_fit_in_memory_are_refused():

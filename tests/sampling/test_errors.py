@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gpusw
-from gpusw import Ising, Potts, RandomCluster, lattice
+from gpusw import Graph, Ising, Potts, RandomCluster, lattice
 from gpusw.sampling.driver import Driver, Schedule, not_coalesced
 from gpusw.targets.devices import why_no_cuda
 
@@ -107,7 +107,8 @@ def glass(*sides, beta):
         (Ising(lattice((64, 64), boundary="fixed"), 1), "bond-heat-bath"),
         (Potts(lattice((32, 32)), 3, 0.4, coupling=-1), "spin-heat-bath"),
         (RandomCluster(lattice((32, 32)), 1.5, 0.5), "bond-heat-bath"),
-        (Potts(lattice(10_000), 3, 5), "tree"),
+        (Potts(gpusw.path_graph(10_000), 3, 1.3), "tree"),
+        (Ising(Graph([(0, 1)], n_nodes=6000), 50), "bond-heat-bath"),
         (Ising(gpusw.complete_graph(12), 1), "elimination"),
         (glass(40, 6, beta=2), "elimination"),
         (glass(8, 8, 8, beta=2), "spin-heat-bath"),

@@ -69,7 +69,9 @@ def test_the_ptx_machine_notices_a_planted_race(fault):
             return ptx_machine.Program(fault(ptx(variant)))
 
     try:
-        is_noticed = not agrees(Racing(), "bond-heat-bath", Ising(lattice((8, 8)), "critical"), 10)
+        is_noticed = not agrees(
+            Racing(), "bond-heat-bath", Potts(lattice((7, 5)), 3, "critical"), 80
+        )
     except ptx_machine.PtxError:
         is_noticed = True
     assert is_noticed
