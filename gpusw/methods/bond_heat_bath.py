@@ -27,6 +27,8 @@ _KERNEL = Kernel(bond_sandwich, (("THRESHOLDS", 2),))
 _WINDOW = 1 << 15
 #: With slices of this share of a window, few questions are left to one thread.
 _BONDS_PER_THREAD = 32
+#: About how many sure openings a bond leads on to at a lattice's transition.
+_CRITICAL_BRANCHING = 1.18
 
 
 class BondHeatBath(Method):
@@ -38,7 +40,18 @@ class BondHeatBath(Method):
         self.writes_bonds, self.flips = problem.wants_bonds, self.form.flips
         graph = self.form.graph
         self.sweep_nanoseconds = 30 + 22 * graph.n_edges + graph.n_nodes
-        self.first_guess = 2 + int(0.8 * math.log2(graph.n_edges + 2))
+
+    @cached_property
+    def first_guess(self) -> int:  # type: ignore[override]
+        """Fitted to lattices: about log² of the size at the transition, and few far from it."""
+        form, graph = self.form, self.form.graph
+        surely = opening_chances(form.couplings, form.q)[0]
+        if form.ghost_colour >= 0:  # its bonds carry no doubt from one site to another
+            surely = surely * (graph.edges[:, 0] != 0)
+        others = max(2 * graph.n_edges / graph.n_nodes - 1, 0)
+        branching = others * float(surely.mean()) / _CRITICAL_BRANCHING + 1e-9
+        nearness = min(branching, 1 / branching) ** 4
+        return 3 + round(0.085 * nearness * math.log2(graph.n_edges + 1) ** 2)
 
     @property
     def likeness(self) -> Hashable | None:

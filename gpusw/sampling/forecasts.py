@@ -17,24 +17,15 @@ from gpusw.targets.cpu import Cpu
 
 #: Below this `_most_influence`, or above this `spin_branching`, the spin bounds need no trial.
 _SURELY_HOT, _SURELY_COLD = 0.8, 1.6
-#: About how many sure openings a bond leads on to at a lattice's transition.
-_CRITICAL_BRANCHING = 1.18
 _TRIAL_NANOSECONDS, _TRIAL_SWEEPS = 2e8, (64, 1 << 14)
 
 
 def bond_nanoseconds(bonds: BondHeatBath) -> float:
     """For one sample."""
     form, graph = bonds.form, bonds.form.graph
-    if graph.n_edges == 0:
-        return bonds.cost(1)
     surely, possibly = opening_chances(form.couplings, form.q)
-    # A ghost's bonds do not carry doubt from one site to another, and a hub's settle soon.
-    passes = surely * (graph.edges[:, 0] != 0) if form.ghost_colour >= 0 else surely
-    others = max(2 * graph.n_edges / graph.n_nodes - 1, 0)
-    branching = others * float(np.mean(passes)) / _CRITICAL_BRANCHING + 1e-9
-    sweeps = 2 + (bonds.first_guess - 2) * min(branching, 1 / branching) ** 4
-    per_bond = 1 + 42 * float(np.mean(possibly - surely**2))
-    return 100 + 3 * graph.n_nodes + sweeps * per_bond * graph.n_edges
+    per_bond = 0.7 + 30 * float(np.mean(possibly - surely**2))
+    return 100 + 3 * graph.n_nodes + bonds.first_guess * per_bond * graph.n_edges
 
 
 def spin_branching(form: PottsForm) -> float:

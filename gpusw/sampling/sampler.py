@@ -157,8 +157,10 @@ class Sampler:
             schedules = self.problem.graph.derived(_no_schedules)
             if len(schedules) > _MAX_SCHEDULES:
                 schedules.clear()
-        fresh = Schedule(method.first_guess, method.learns_start)
-        return schedules.setdefault((method.name, likeness), fresh)
+        key = (method.name, likeness)
+        return schedules.get(key) or schedules.setdefault(
+            key, Schedule(method.first_guess, method.learns_start)
+        )
 
     def _failure(self, sample: int) -> NotCoalescedError:
         others = [name for name in self.options.serving() if name != self.method.name]
