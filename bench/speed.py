@@ -40,7 +40,14 @@ def rates(workloads: list[Workload], seconds: float, device: str) -> list[tuple[
         beside = (float(theirs), f"{timing.figure(rate / theirs)}×") if theirs else ("", "")
         used = gpusw.explain(model).method if method == "auto" else method
         row(name, used, first, rate, 1e9 / rate / model.graph.n_nodes, *beside)
-        found.append((name, model.graph.n_nodes, rate, theirs))
+        found.append(
+            (
+                name if method == "auto" else f"{name}, by {method}",
+                model.graph.n_nodes,
+                rate,
+                theirs,
+            )
+        )
     return found
 
 

@@ -1,5 +1,7 @@
 """The examples in the README and the manual run as they stand."""
 
+import doctest
+import importlib
 import re
 from pathlib import Path
 
@@ -16,3 +18,14 @@ def test_the_examples_run(page):
     names = {}
     for example in examples:
         exec(example, names)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [path for path in sorted(ROOT.glob("gpusw/**/*.py")) if ">>> " in path.read_text("utf-8")],
+    ids=lambda path: path.stem,
+)
+def test_the_examples_in_docstrings(path):
+    module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
+    failed, tried = doctest.testmod(module)
+    assert tried and not failed
