@@ -7,7 +7,6 @@ Every time is one thread's CPU time, with the kernels compiled beforehand.
 import argparse
 import math
 import time
-import tracemalloc
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -16,6 +15,7 @@ import networkx as nx
 import numpy as np
 
 import gpusw
+from bench.timing import peak_megabytes
 
 #: Lattice kind, shape and beta.
 HEADLINE = [
@@ -156,14 +156,6 @@ def streaming_cases() -> dict[str, Any]:
         "14-node network": gpusw.Ising(weights + weights.T, 1, field=-3, values=(0, 1)),
         "dense 100-node network": gpusw.Ising(dense + dense.T, 1, field=rng.normal(0, 0.5, 100)),
     }
-
-
-def peak_megabytes(run: Callable[[], object]) -> float:
-    tracemalloc.start()
-    run()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
 
 
 def streaming(seconds: float, repeats: int) -> None:

@@ -6,7 +6,6 @@ Run ``python -m bench.limits``; ``--help`` lists the options.
 import argparse
 import contextlib
 import functools
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -96,10 +95,7 @@ def memory() -> None:
             model = Ising(lattice(sides), beta)
             draw = functools.partial(gpusw.sample, model, 1, method=method, device="cpu", rng=1)
             draw()
-            tracemalloc.start()
-            draw()
-            peak = tracemalloc.get_traced_memory()[1] / model.graph.n_nodes
-            tracemalloc.stop()
+            peak = 1e6 * timing.peak_megabytes(draw) / model.graph.n_nodes
             row(f"working memory of {method}, {'×'.join(map(str, sides))}", peak, "bytes a site")
 
 

@@ -5,15 +5,13 @@ Run ``python -m bench.readers``; ``--help`` lists the options.
 
 import argparse
 import tempfile
-import time
-import tracemalloc
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from bench.timing import peak_megabytes, seconds_of
 from gpusw import Ising
 from gpusw.graphs.readers import read_graph
 
@@ -32,20 +30,6 @@ def edge_table(kind: str, n_lines: int) -> pd.DataFrame:
     return "node" + table.astype(str) if kind == "names" else table
 
 
-def seconds(run: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    run()
-    return time.perf_counter() - start
-
-
-def peak_megabytes(run: Callable[[], object]) -> float:
-    tracemalloc.start()
-    run()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lines", type=int, default=10_000_000, help="also runs a tenth of this")
@@ -61,10 +45,10 @@ def main() -> None:
             for n_lines in (options.lines // 10, options.lines):
                 edge_table(kind, n_lines).to_csv(path, index=False)
                 readers = [partial(pd.read_csv, path), partial(read_graph, path)]
-                times = [[seconds(read) for read in readers] for _ in range(options.repeats)]
+                times = [[seconds_of(read) for read in readers] for _ in range(options.repeats)]
                 theirs, ours = np.min(times, axis=0)
                 peak = peak_megabytes(readers[1])
-                model = seconds(partial(Ising, read_graph(path), 0.1))
+                model = seconds_of(partial(Ising, read_graph(path), 0.1))
                 print(
                     f"| {kind} | {n_lines:,} | {theirs:.2f} | {ours:.2f} | {ours / theirs:.2f} "
                     f"| {peak:.0f} | {model:.3f} |",

@@ -13,20 +13,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import gpusw
+from bench.timing import seconds_of
 
 HOT = gpusw.Ising(gpusw.lattice((64, 64)), 0.1)
 HOT_COMMAND = "sample --lattice 64x64 --beta 0.1 --device cpu --seed 1 --quiet"
-
-
-def seconds(run: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    run()
-    return time.perf_counter() - start
 
 
 def start(line: str) -> subprocess.Popen:
@@ -51,7 +45,7 @@ def rate(folder: Path, options: argparse.Namespace) -> None:
         draw()
         times = []
         for _ in range(options.repeats):
-            times.append((seconds(draw), seconds(partial(draw, out=store))))
+            times.append((seconds_of(draw), seconds_of(partial(draw, out=store))))
             size = sum(file.stat().st_size for file in store.rglob("*"))
             shutil.rmtree(store)
         in_memory, stored = map(min, zip(*times, strict=True))
@@ -80,7 +74,7 @@ def stopping(folder: Path, options: argparse.Namespace) -> None:
             time.sleep(2 + 0.13 * turn)
             process.send_signal(number)
             try:
-                delays.append(seconds(partial(process.wait, 30)))
+                delays.append(seconds_of(partial(process.wait, 30)))
             finally:
                 process.kill()
             assert process.returncode == 128 + number
@@ -96,7 +90,7 @@ def commands(folder: Path, options: argparse.Namespace) -> None:
         lines = [
             f"{line.format(folder / str(turn))} {small}" for turn in range(options.repeats + 1)
         ]
-        times = [seconds(partial(peak_megabytes, each)) for each in lines][1:]
+        times = [seconds_of(partial(peak_megabytes, each)) for each in lines][1:]
         print(f"a small, warm gpusw {line.format('run')}: {statistics.median(times):.2f} s")
     del os.environ["PYTHONPYCACHEPREFIX"]
 
@@ -107,7 +101,7 @@ def workers(folder: Path, options: argparse.Namespace) -> None:
     model = gpusw.Ising(gpusw.lattice((64, 64)), "critical")
     draw = partial(gpusw.sample, model, rng=1, device="cpu", threads=1)
     draw(256)
-    n = int(options.job_seconds * 1024 / seconds(partial(draw, 1024)))
+    n = int(options.job_seconds * 1024 / seconds_of(partial(draw, 1024)))
     times = {}
     for count in (1, 2):
         # Without a host, Dask would dial outwards to learn its own address.
@@ -122,7 +116,7 @@ def workers(folder: Path, options: argparse.Namespace) -> None:
                 "sample to a store": partial(draw, n, out=folder / f"{count}.zarr"),
             }
             times[count] = {
-                name: seconds(partial(job, client=client)) for name, job in jobs.items()
+                name: seconds_of(partial(job, client=client)) for name, job in jobs.items()
             }
     for name, one in times[1].items():
         two = times[2][name]

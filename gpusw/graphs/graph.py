@@ -144,6 +144,10 @@ class Graph:
         """Each node's number of bonds."""
         return np.bincount(self.edges.ravel(), minlength=self.n_nodes)
 
+    def sums_at_nodes(self, values: ArrayLike) -> NDArray[np.float64]:
+        """For each node, the sum of ``values`` over its bonds."""
+        return np.bincount(self.edges.ravel(), np.repeat(values, 2), self.n_nodes)
+
     def index(self, label: Hashable) -> int:
         """The number of the node with this label or, on a lattice, at these coordinates."""
         if self.geometry is not None and isinstance(label, tuple):

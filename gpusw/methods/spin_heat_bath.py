@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusw.graphs.adjacency import adjacency
-from gpusw.graphs.graph import Graph
 from gpusw.kernels.bit_groups import GROUP
 from gpusw.kernels.logarithm import log_table
 from gpusw.kernels.run import Rows, Run
@@ -51,7 +50,7 @@ class SpinHeatBath(Method):
         self.colour_limit = next(limit for limit in _COLOUR_LIMITS if limit >= form.q)
         fields = 0 if form.fields is None else np.ptp(form.fields, axis=1)
         limit = 2 ** (61 - WEIGHT_BITS) // self.colour_limit - 64
-        if (_strength_sums(graph, np.abs(form.bond_couplings)) + fields).max() > limit:
+        if (graph.sums_at_nodes(np.abs(form.bond_couplings)) + fields).max() > limit:
             raise Unsuited(f"beta times one site's couplings and field must stay below {limit:,}")
         per_colour = 3.4 * graph.n_nodes + 0.22 * graph.n_edges
         self.sweep_nanoseconds = 4 + per_colour * (1 if form.q == 2 else form.q)
@@ -87,10 +86,9 @@ class SpinHeatBath(Method):
         if form.q == 2:
             totals = np.concatenate([[0], np.cumsum(strengths)])[starts]  # wrapping cancels below
             fields = _fixed(form.gains)[sweep.order] - np.diff(totals) // 2
-        elif form.fields is None:
+        elif (relative := form.levelled()[0].fields) is None:
             fields = np.zeros(form.q, np.int64)
         else:
-            relative = form.fields - form.fields.max(axis=1, keepdims=True)
             fields = _fixed(relative[sweep.order]) * self.colour_limit
         stride = 1 if form.q == 2 else form.q * (fields.ndim - 1)
         kernel = Kernel(weighted_bounds, (("COLOUR_LIMIT", self.colour_limit),), job_per_lane=True)
@@ -105,7 +103,3 @@ class SpinHeatBath(Method):
 
 def _fixed(log_weights: Floats) -> NDArray[np.int64]:
     return np.rint(log_weights * 2.0**WEIGHT_BITS).astype(np.int64, order="C")
-
-
-def _strength_sums(graph: Graph, strengths: Floats) -> Floats:
-    return np.bincount(graph.edges.ravel(), np.repeat(strengths, 2), graph.n_nodes)

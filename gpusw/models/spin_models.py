@@ -281,8 +281,7 @@ class Ising(SpinModel):
             offset = -total
         else:  # x y = ([x = y] + x + y - 1) / 2
             offset = -total / 2
-            halves = np.repeat(self.couplings / 2, 2)
-            field = field + np.bincount(graph.edges.ravel(), halves, graph.n_nodes)
+            field = field + graph.sums_at_nodes(self.couplings / 2)
         if not field.any():
             return None, offset
         return np.broadcast_to(field, graph.n_nodes)[:, None] * self.palette, offset

@@ -31,18 +31,17 @@ def bond_nanoseconds(bonds: BondHeatBath) -> float:
 def spin_branching(form: PottsForm) -> float:
     """How many sites one unknown site leaves unknown in a sweep, by the Bethe approximation."""
     passes = _influences(form)
-    at_sites = np.bincount(form.graph.edges.ravel(), passes)
-    return float((at_sites @ at_sites - passes @ passes) / max(passes.sum(), 1e-300))
+    at_sites = form.graph.sums_at_nodes(passes)
+    return float((at_sites @ at_sites - 2 * passes @ passes) / max(2 * passes.sum(), 1e-300))
 
 
 def _most_influence(form: PottsForm) -> float:
     """Dobrushin's measure. Unlike an average, it cannot hide one strong bond or dense cluster."""
-    return float(np.bincount(form.graph.edges.ravel(), _influences(form), 1).max())
+    return float(form.graph.sums_at_nodes(_influences(form)).max())
 
 
 def _influences(form: PottsForm) -> Floats:
-    """For each end of each bond."""
-    return np.repeat(np.tanh(np.abs(form.bond_couplings) / 2), 2)
+    return np.tanh(np.abs(form.bond_couplings) / 2)
 
 
 def spin_sweeps(spins: SpinHeatBath, affordable: float) -> float:
