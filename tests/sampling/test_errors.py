@@ -8,6 +8,7 @@ import pytest
 
 import gpusw
 from gpusw import Graph, Ising, Potts, RandomCluster, lattice
+from gpusw.methods import Method
 from gpusw.sampling.driver import Driver, Schedule, not_coalesced
 from gpusw.targets.devices import why_no_cuda
 
@@ -116,6 +117,26 @@ def glass(*sides, beta):
 )
 def test_auto(model, method):
     assert gpusw.explain(model).method == method
+
+
+def test_autos_trial_is_blind_to_the_seed_and_shares_no_randomness_with_samples(monkeypatch):
+    keys, sound = [], Method.attempt
+
+    def attempt(self, target, run, rows, jobs):
+        keys.append(run.key)
+        sound(self, target, run, rows, jobs)
+
+    monkeypatch.setattr(Method, "attempt", attempt)
+    trials = []
+    for seed, n in [(0, 1), (1, 100)]:
+        model = glass(16, 16, beta=0.3)
+        method = gpusw.explain(model).method
+        trials.append(keys.copy())
+        keys.clear()
+        assert gpusw.sample(model, n, rng=seed, device="cpu").method == method
+        assert len(set(keys)) == 1 and keys[0] not in trials[-1]
+        keys.clear()
+    assert trials[0] and trials[0] == trials[1]
 
 
 def test_importing_loads_no_heavy_library():
