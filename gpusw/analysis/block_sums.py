@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusw.analysis.estimates import Estimate, allowance
+from gpusw.analysis.estimates import Estimate, allowance, allowing_for_skew
 from gpusw.models.forms import Floats
 
 Indices = NDArray[np.int64]
@@ -67,8 +67,8 @@ class RunningSums:
     """For the mean of a large array: three sums over the finished blocks, and no block's own."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
-        #: Of each block's sum: itself, its square, and itself times the block's count.
-        self._total, self._squares, self._weighted = np.zeros((3, *shape))
+        #: Of each block's mean, its square and its cube, each times the block's count.
+        self._total, self._squares, self._cubes = np.zeros((3, *shape))
         self._block, self._count, self._sum = -1, 0, np.zeros(shape)
 
     def add(self, blocks: Indices, counts: Indices, sums: Floats) -> None:
@@ -83,14 +83,17 @@ class RunningSums:
         self._finish_block()
         n, blocks = counts.sum(), len(counts)
         mean = self._total / n
-        scatter = self._squares + mean * (mean * (counts**2.0).sum() - 2 * self._weighted)
+        scatter = self._squares - mean * self._total
         scatter[scatter <= _SQUARES_ROUNDING * self._squares] = np.nan
-        scatter *= blocks / max(blocks - 1, 1)
-        return Estimate(mean, np.sqrt(scatter, out=scatter) * (allowance(blocks) / n))
+        skew = self._cubes - mean * (3 * scatter + mean * self._total)
+        others = max(blocks - 1, 1)
+        error = np.sqrt(scatter / (others * n)) * allowance(blocks)
+        return Estimate(mean, allowing_for_skew(error, skew / (others * scatter)))
 
     def _finish_block(self) -> None:
         if self._count:
-            self._total += self._sum
-            self._squares += self._sum**2
-            self._weighted += self._count * self._sum
+            mean = self._sum / self._count
+            for power in (self._total, self._squares, self._cubes):
+                power += self._sum
+                self._sum *= mean
             self._count, self._sum[...] = 0, 0

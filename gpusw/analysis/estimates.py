@@ -16,6 +16,9 @@ ROUNDING = 1e-12
 HANDFUL = 30
 #: Student's quantile at two standard errors, in powers of 1 / (degrees of freedom).
 _STUDENT_SERIES = (2, 2.5, 3.0625, 2.859375, 1.84375)
+#: An error is at least this many times the pull of one outlier. That binds only where fewer than
+#: its square of them make the scatter.
+_OUTLIERS = 3
 
 
 @dataclass(frozen=True)
@@ -117,6 +120,16 @@ def allowance(independent: int) -> float:
     return sum(term / (independent - 1) ** k for k, term in enumerate(_STUDENT_SERIES)) / 2
 
 
+def allowing_for_skew(error: Floats, pull: Floats) -> Floats:
+    """An error that holds even if a few outliers made it, each moving the value by ``pull``.
+
+    A run that meets k outliers where more were due has too low a value *and* too low an error,
+    sqrt(k) pulls. One where nine were due is eight such errors off. The pull is the third moment of
+    the deviations over their second, so symmetric scatter has none.
+    """
+    return np.where(_OUTLIERS * np.abs(pull) > error, _OUTLIERS * np.abs(pull), error)
+
+
 def shifted(estimate: Estimate, constant: Floats | float) -> Estimate:
     """With a constant added. The error is then at least the sum's rounding."""
     value = estimate.value + constant
@@ -128,7 +141,7 @@ def jackknife(
 ) -> Estimate:
     """``function`` of the columns' means. Each row of a column is one independent block's sum."""
     total = counts.sum()
-    means, without_each = [], []
+    means, moves = [], []  # and how far each mean moves without each block
     with np.errstate(all="ignore"):
         for column in sums:
             sizes = counts.reshape(-1, *[1] * (column.ndim - 1))
@@ -136,15 +149,21 @@ def jackknife(
             deviations = column - sizes * mean
             varies = (np.abs(deviations) > ROUNDING * np.abs(column)).any(axis=0)
             means.append(mean)
-            without_each.append(mean - varies * deviations / (total - sizes))
+            moves.append(varies * deviations / (sizes - total))
         value = function(*means)
-        shifts = function(*without_each) - value
+        shifts = function(*map(np.add, means, moves)) - value
         # The weights allow for blocks of unequal size (Busing, Meijer and van der Leeden, 1999).
         shares = (counts / total).reshape(-1, *[1] * np.ndim(value))
         shifts -= (shares * shifts).sum(axis=0)
-        error = np.sqrt(((1 / shares - 1) * shifts**2).mean(axis=0))
-        error = known_error(value, error) * allowance(len(counts))
-    return _plain(value, error)
+        weighted = (1 / shares - 1) * shifts / len(counts)
+        error = known_error(value, np.sqrt((weighted * shifts).sum(axis=0)))
+        pull = -(weighted * shifts**2).sum(axis=0) / error**2
+        # Curvature also makes the error depend on the value, as skew does. These steps of the means
+        # move the value by one error.
+        steps = [(weighted * move).sum(axis=0) / error for move in moves]
+        above, below = (function(*map(step, means, steps)) for step in (np.add, np.subtract))
+        pull += 2 * np.nan_to_num(above + below - 2 * value, posinf=0, neginf=0)
+        return _plain(value, allowing_for_skew(error * allowance(len(counts)), pull))
 
 
 def _plain(value: Floats, error: Floats) -> Estimate:

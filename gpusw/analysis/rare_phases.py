@@ -3,8 +3,8 @@
 import contextlib
 import dataclasses
 import functools
+import math
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -15,18 +15,29 @@ from gpusw.arguments import to_host
 from gpusw.errors import ArgumentError
 from gpusw.kernels.run import Rows
 from gpusw.methods.method import PILOT_KEY
-from gpusw.models import Model, RandomCluster
+from gpusw.models import Model, RandomCluster, SpinModel
 from gpusw.models.forms import Floats
 from gpusw.sampling.choice import prepared
-from gpusw.steps.rivals import Reach, rivals_of, unseen_weight
+from gpusw.steps.phases import has_plain_phases
+from gpusw.steps.rivals import Reach, Rivals, rivals_of, unseen_weight
 from gpusw.targets.cpu import Cpu
 from gpusw.targets.launch import Array, Target
 
 #: The weight at which a phase's pull on a ratio is measured.
 _SMALL_WEIGHT = 1e-3
+#: A trapped state's log weight is far from the samples'. So many of their standard deviations
+#: may be noise, and entropy may repay all but this share of the rest.
+_THERMAL_NOISE, _TRUSTED_LOSS = 2, 0.5
+#: The column by which traps are told from phases.
+ENERGY = Variance("excess")
 
 #: A column's mean; for a `Variance`, the mean and the variance.
 Moments = Floats | tuple[float, float]
+
+
+def may_have_traps(model: Model) -> bool:
+    """Whether `RarePhases.discount_traps` has any use for the samples' energy."""
+    return isinstance(model, SpinModel) and not has_plain_phases(prepared(model).problem)
 
 
 class RarePhases:
@@ -41,9 +52,25 @@ class RarePhases:
     """
 
     def __init__(self, model: Model, thorough: bool = False, device: Target | None = None) -> None:
-        self.model, self.rivals = model, rivals_of(model, thorough)
+        self.model, self.thorough = model, thorough
         self.target, self.on_device = device or Cpu(1), device is not None
-        self.are_possible = self.rivals is not None
+        self._batches: dict[range, Batch] = {}
+
+    @functools.cached_property
+    def rivals(self) -> Rivals | None:
+        return rivals_of(self.model, self.thorough)
+
+    def discount_traps(self, energy: Moments) -> None:
+        """Lighten the quenches that ended far from the samples' `ENERGY`, as in a glass."""
+        if self.rivals is None or not self.rivals.may_be_trapped.any():
+            return
+        assert isinstance(self.model, SpinModel)
+        mean, variance = energy
+        theirs = self._measure(range(len(self.rivals.states)), ENERGY)
+        apart = np.abs(theirs - mean) - _THERMAL_NOISE * math.sqrt(max(variance, 0))
+        losses = self.rivals.may_be_trapped * (self.model.beta * apart).clip(0)
+        weights = np.minimum(self.rivals.most_weights, np.exp(-_TRUSTED_LOSS * losses))
+        self.rivals = self.rivals._replace(most_weights=weights)
 
     def widened(
         self, found: Estimate, observable: Observable, means: Sequence[Moments], draws: float
@@ -52,54 +79,60 @@ class RarePhases:
         if np.isnan(found.value).any():
             return found
         error = found.error
-        for gap, most_weight in self._gaps(observable, means):
-            allowance = gap * unseen_weight(most_weight, draws)
-            # Where all the samples were equal, and the rival is too, the error stays unknown.
+        for gaps, most_weights in self._gaps(observable, means):
+            allowance = (gaps * unseen_weight(most_weights, draws)).max(axis=-1)
+            # Where all the samples were equal, and the rivals are too, the error stays unknown.
             error = np.fmax(error, np.where(allowance > 0, allowance, np.nan))
         return dataclasses.replace(found, error=error if np.ndim(error) else float(error))
 
     def reach(self, observable: Observable, means: Sequence[Moments]) -> Reach:
-        gaps = self._gaps(observable, means)
-        return Reach([(float(np.max(gap, initial=0)), most_weight) for gap, most_weight in gaps])
+        pulls = []
+        for gaps, most_weights in self._gaps(observable, means):
+            widest = gaps.reshape(-1, len(most_weights)).max(axis=0, initial=0)
+            pulls += zip(widest.tolist(), most_weights.tolist(), strict=True)
+        return Reach(pulls)
 
     def _gaps(
         self, observable: Observable, means: Sequence[Moments]
-    ) -> Iterator[tuple[Floats, float]]:
-        """How far a unit of each rival's weight moves the observable, and its most weight."""
+    ) -> Iterator[tuple[Floats, Floats]]:
+        """How far a unit of each rival's weight moves the observable, and its most weight.
+
+        They come for some rivals at a time, which lie along the last axis.
+        """
         if self.rivals is None:
             return
-        value = functools.partial(observable.value, self.model)
-        for pair, most_weight in zip(self._pairs, self.rivals.most_weights, strict=True):
-            # A user's function need not be finite on a state that is no sample.
+        value, moments = functools.partial(observable.value, self.model), means[0]
+        # An array may be large, and a user's function need not be finite on a state that is no
+        # sample. So those take one rival at a time.
+        is_array = not isinstance(moments, tuple) and np.ndim(moments) > 0
+        count = len(self.rivals.states)
+        together = 1 if is_array or callable(observable.columns[0]) else count
+        for first in range(0, count, together):
+            some = range(first, first + together)
             with np.errstate(all="ignore"), contextlib.suppress(ArgumentError):
-                theirs = [self._measure(pair, column) for column in observable.columns]
-                if isinstance(moments := means[0], tuple):
+                theirs = [self._measure(some, column) for column in observable.columns]
+                if isinstance(moments, tuple):
                     mean, variance = moments
-                    gap = value((theirs[0] - mean) ** 2 - variance)
+                    gaps = value((theirs[0] - mean) ** 2 - variance)
                 else:
-                    ours = [np.asarray(mean) for mean in means]
+                    ours = [np.asarray(mean)[..., None] for mean in means]
                     pulled = [
                         a + _SMALL_WEIGHT * (b - a) for a, b in zip(ours, theirs, strict=True)
                     ]
-                    gap = (value(*pulled) - value(*ours)) / _SMALL_WEIGHT
-                yield np.where(np.isfinite(gap), np.abs(gap), 0), float(most_weight)
+                    gaps = (value(*pulled) - value(*ours)) / _SMALL_WEIGHT
+                yield np.where(np.isfinite(gaps), np.abs(gaps), 0), self.rivals.most_weights[some]
 
-    def _measure(self, pair: Batch, column: Source) -> Floats:
-        with self.target.active():
-            values = evaluate(
-                pair, column.of if isinstance(column, Variance) else column, self.on_device
-            )
-            return np.asarray(
-                to_host(values(slice(1, 2))) if callable(values) else values[1], float
-            )
-
-    @cached_property
-    def _pairs(self) -> list[Batch]:
-        """Each rival follows the first, so that it has a partner for an overlap."""
+    def _measure(self, some: range, column: Source) -> Floats:
         assert self.rivals is not None
-        states = self.rivals.states
         with self.target.active():
-            return [self._batch(self.target.xp.asarray(states[[0, k]])) for k in range(len(states))]
+            if some not in self._batches:
+                # Each rival follows the first, so that it has a partner for an overlap.
+                rows = [row for rival in some for row in (0, rival)]
+                self._batches[some] = self._batch(self.target.xp.asarray(self.rivals.states[rows]))
+            values = evaluate(self._batches[some], column, self.on_device)
+            if callable(values):
+                return np.asarray(to_host(values(slice(1, 2))), float)[..., None]
+            return np.asarray(values[1::2], float)
 
     def _batch(self, states: Array) -> Batch:
         if isinstance(self.model, RandomCluster):

@@ -16,9 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from gpusw.analysis.estimates import ROUNDING, Estimate, known_error
+from gpusw.analysis.estimates import ROUNDING, Estimate, allowing_for_skew, known_error
 from gpusw.analysis.observables import Observable, Source, Variance
-from gpusw.analysis.rare_phases import RarePhases
+from gpusw.analysis.rare_phases import ENERGY, RarePhases
 from gpusw.analysis.spectrum import GROUPS, SQUARES, Histogram, Spectrum, joined
 from gpusw.analysis.spin_meters import spin_meter
 from gpusw.graphs.graph import Graph
@@ -80,7 +80,10 @@ def overlapping_runs(model: SpinModel, points: Sequence[Sampled]) -> list["TiedP
 
 
 def jackknife_error(replicas: Floats) -> Floats:
-    return known_error(replicas[0], (replicas[1:] - replicas[0]).std(axis=0) * np.sqrt(GROUPS - 1))
+    shifts = replicas[1:] - replicas[0]
+    shifts -= shifts.mean(axis=0)
+    error = known_error(replicas[0], np.sqrt((GROUPS - 1) * (shifts**2).mean(axis=0)))
+    return allowing_for_skew(error, (GROUPS - 1) * (shifts**3).mean(axis=0) / error**2)
 
 
 class _Pool(NamedTuple):
@@ -128,17 +131,17 @@ class TiedPoints:
         """How far a phase that is too rare to have shown could move each observable."""
         found = dict.fromkeys(observables, 0.0)
         rare_phases = RarePhases(self.model.replace(beta=beta))
-        if not rare_phases.are_possible:
+        if rare_phases.rivals is None:
             return found
-        columns = {column for it in observables.values() for column in it.columns}
+        columns = {ENERGY, *(column for it in observables.values() for column in it.columns)}
         columns |= {column.of for column in columns if isinstance(column, Variance)}
         with np.errstate(all="ignore"):
             means, [effective] = self._means(np.array([beta]), columns)
         mean = {column: replicas[0, 0] for column, replicas in means.items()}
+        mean |= {it: (mean[it.of], mean[it]) for it in columns if isinstance(it, Variance)}
+        rare_phases.discount_traps(mean[ENERGY])
         for name, it in observables.items() if effective else []:
-            moments = [
-                (mean[c.of], mean[c]) if isinstance(c, Variance) else mean[c] for c in it.columns
-            ]
+            moments = [mean[column] for column in it.columns]
             found[name] = rare_phases.widened(Estimate(0.0, 0.0), it, moments, effective).error
         return found
 

@@ -22,7 +22,7 @@ from gpusw.analysis.observables import (
     is_standard,
     largest_size,
 )
-from gpusw.analysis.rare_phases import Moments, RarePhases
+from gpusw.analysis.rare_phases import ENERGY, Moments, RarePhases, may_have_traps
 from gpusw.analysis.spectrum import GROUPS, Spectrum, reweighted_columns
 from gpusw.arguments import require_memory, to_host
 from gpusw.errors import ArgumentError
@@ -78,6 +78,8 @@ class Tally:
     ) -> None:
         self.observables, self.branches = observables, branches
         self.columns = list(dict.fromkeys(c for it in observables.values() for c in it.columns))
+        if ENERGY not in self.columns and may_have_traps(model):
+            self.columns.append(ENERGY)
         self._variances = {k for k, it in enumerate(self.columns) if isinstance(it, Variance)}
         size, graph = largest_size(model, observables), model.graph
         require_memory("the observables' sums", _COPIES * 8 * size)
@@ -137,9 +139,11 @@ class Tally:
         """``draws`` is the run's chances of meeting a rare phase; by default, one a sample."""
         rare_phases, found = rare_phases or RarePhases(model), {}
         draws = draws or int(self.edges[-1])
+        if ENERGY in self.columns and len(self.counts) > 1:
+            rare_phases.discount_traps(self._moments(ENERGY))
         for name, observable in self.observables.items():
             estimate = self.jackknifed(model, observable)
-            if rare_phases.are_possible and len(self.counts) > 1:
+            if len(self.counts) > 1 and rare_phases.rivals is not None:
                 estimate = rare_phases.widened(estimate, observable, self.means(observable), draws)
             is_mean = not (observable.is_ratio or isinstance(observable.columns[0], Variance))
             if not is_mean and len(self.counts) < _FEWEST_FOR_HIGHER_MOMENTS:
@@ -150,18 +154,17 @@ class Tally:
 
     def means(self, observable: Observable) -> list[Moments]:
         """Of each of its columns."""
-        n, found = self.counts.sum(), list[Moments]()
-        for column in observable.columns:
-            kept = self._kept[self.columns.index(column)]
-            if isinstance(kept, BlockSpreads):
-                centre = kept.rows[0, 0]
-                first, second = about(centre, kept.rows, self.counts)[:, 1:].sum(axis=0) / n
-                found.append((centre + first, second - first**2))
-            elif isinstance(kept, RunningSums):
-                found.append(kept.estimate(self.counts).value)
-            else:
-                found.append(kept.rows.sum(axis=0) / n)
-        return found
+        return list(map(self._moments, observable.columns))
+
+    def _moments(self, column: Source) -> Moments:
+        kept, n = self._kept[self.columns.index(column)], self.counts.sum()
+        if isinstance(kept, BlockSpreads):
+            centre = kept.rows[0, 0]
+            first, second = about(centre, kept.rows, self.counts)[:, 1:].sum(axis=0) / n
+            return centre + first, second - first**2
+        if isinstance(kept, RunningSums):
+            return kept.estimate(self.counts).value
+        return kept.rows.sum(axis=0) / n
 
     def _keeper(self, place: int, sums: Floats) -> BlockSums | BlockSpreads | RunningSums:
         if place in self._variances:

@@ -23,7 +23,7 @@ def clusters_of(problem: Problem) -> ClusterForm | None:
 
 def has_one_phase(problem: Problem) -> bool:
     """Whether it is hot by Dobrushin's condition, or a lattice that has not ordered."""
-    closeness = _closeness_to_continuous_transition(problem)
+    closeness = closeness_to_continuous_transition(problem)
     return (closeness is not None and closeness <= 1 + 1e-9) or (
         most_influence(problem.whole) < SURELY_HOT
     )
@@ -31,7 +31,7 @@ def has_one_phase(problem: Problem) -> bool:
 
 def has_plain_phases(problem: Problem) -> bool:
     """Whether it has one phase, or one for each colour and no others."""
-    if _closeness_to_continuous_transition(problem) is not None and is_compact(problem.whole):
+    if closeness_to_continuous_transition(problem) is not None and is_compact(problem.whole):
         return True
     return has_one_phase(problem)
 
@@ -42,7 +42,7 @@ def is_compact(form: PottsForm) -> bool:
     return max(sides) <= _MOST_ELONGATION * min(sides)
 
 
-def _closeness_to_continuous_transition(problem: Problem) -> float | None:
+def closeness_to_continuous_transition(problem: Problem) -> float | None:
     """The coupling as a share of the critical one, on a lattice where that is known."""
     form = problem.whole
     if form.q > MOST_CONTINUOUS_COLOURS or form.couplings.ndim:

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpusw.graphs.adjacency import adjacency
+from gpusw.graphs.geometry import Geometry
 from gpusw.kernels.cluster_steps import Steps
 from gpusw.kernels.quench import NOISE_LEVELS, Landscape, Proposals, quench_rows
 from gpusw.kernels.randomness import padded
@@ -43,6 +44,16 @@ _TRUSTED_WALL_LOSS, _THERMAL_NOISE = 0.25, 4
 _MOST_COLOURS, _RANDOM_STARTS = 8, 8
 #: On so few sites, a rare phase need not outlast a quench.
 _MOST_SITES_WITHOUT_BARRIERS = 64
+#: On more sites, quenches from disorder take longer than a short run does.
+_MOST_SITES_FOR_EVERY_START = 256
+#: A change of one site is rare if it loses this much log weight.
+_RARE_LOSS = 2
+_LARGEST_DROPLET = 3
+#: Each site of a droplet stands for so many droplets of other shapes; and outside a ferromagnet,
+#: for those of other ground states too.
+_ALIKE, _ALIKE_IF_FRUSTRATED = 3, 30
+#: In three dimensions, a wall's tension vanishes with this power of the distance to the transition.
+_TENSION_EXPONENT = 1.26
 _QUENCH_SWEEPS, _SETTLING_STEPS_PER_COLOUR = 64, 16
 #: A quench's log weights are in units of one over this, and at most this large.
 _QUENCH_UNITS, _LARGEST_LOG_WEIGHT = 1 << 16, 1e6
@@ -55,6 +66,14 @@ class Rivals(NamedTuple):
     states: NDArray[np.integer]
     #: The most weight that the model allows each one's phase.
     most_weights: Floats
+    #: Which are only where a short quench ended, and so may stand for no phase.
+    may_be_trapped: NDArray[np.bool_]
+
+
+class _Candidate(NamedTuple):
+    colours: Colours
+    most_weight: float
+    may_be_trapped: bool = False
 
 
 class Reach(NamedTuple):
@@ -74,9 +93,9 @@ class Reach(NamedTuple):
         return UNSEEN_COUNT * max(gaps, default=0) / error
 
 
-def unseen_weight(most_weight: float, draws: float) -> float:
+def unseen_weight(most_weight: Floats | float, draws: float) -> Floats:
     """The most that a phase may weigh, and yet be absent from so many draws."""
-    return min(most_weight, UNSEEN_COUNT / (draws + UNSEEN_COUNT))
+    return np.minimum(most_weight, UNSEEN_COUNT / (draws + UNSEEN_COUNT))
 
 
 _found: weakref.WeakKeyDictionary[Model, dict[bool, Rivals | None]] = weakref.WeakKeyDictionary()
@@ -85,9 +104,9 @@ _found: weakref.WeakKeyDictionary[Model, dict[bool, Rivals | None]] = weakref.We
 def rivals_of(model: Model, thorough: bool) -> Rivals | None:
     """None where the model rules out a rare phase. They depend on the model alone.
 
-    A ferromagnet's ordered phases and its disordered one are always tried. A ``thorough`` search
-    adds whatever traps single-site moves, in any model: valleys, or communities that disagree.
-    It also adds the lowest excitation of a ferromagnet that is nearly frozen.
+    They are a ferromagnet's ordered phases, its disordered one, and a lattice cut into two domains;
+    whatever holds single-site moves, such as valleys or communities that disagree; and a frozen
+    state's lowest excitations. On a large graph only a ``thorough`` search makes every quench.
     """
     found = _found.setdefault(model, {})
     if thorough not in found:
@@ -99,26 +118,27 @@ def rivals_of(model: Model, thorough: bool) -> Rivals | None:
 
 
 def _spin_rivals(problem: Problem, thorough: bool) -> Rivals | None:
-    is_symmetric_ising = problem.q == 2 and problem.free.fields is None
-    if (is_symmetric_ising and not thorough) or phases.has_one_phase(problem):
+    if phases.has_one_phase(problem):
         return None
-    is_plain, candidates = phases.has_plain_phases(problem), list[tuple[Colours, float]]()
+    is_plain, candidates = phases.has_plain_phases(problem), list[_Candidate]()
     if phases.clusters_of(problem) is not None:
         candidates += _settled(problem, may_be_disordered=problem.q > 2 and not is_plain)
-    if thorough and not is_plain:
-        candidates += _quenched(problem)
-    if thorough and phases.clusters_of(problem) is not None:
-        candidates += _excited(problem)
-    kept = [(colours, weight) for colours, weight in candidates if weight > _NEGLIGIBLE_WEIGHT]
+        candidates += _droplets(problem, _ground_state(problem), _ALIKE)
+        candidates += _two_domains(problem)
+    if not is_plain and (starts := _quench_starts(problem, thorough)):
+        quenched = _quenched(problem, np.array(starts))
+        # A thorough search sizes a run, so there are no samples yet by which to tell a trap.
+        candidates += [it._replace(may_be_trapped=not thorough) for it in quenched]
+    kept = [it for it in candidates if it.most_weight > _NEGLIGIBLE_WEIGHT]
     if not kept:
         return None
-    colours, weights = map(np.array, zip(*kept, strict=True))
+    colours, weights, may_be_trapped = map(np.array, zip(*kept, strict=True))
     spins = (problem.base + problem.step * colours).astype(problem.dtype)
     Correction(problem, None).apply(np, spins)
-    return Rivals(spins, weights)
+    return Rivals(spins, weights, may_be_trapped)
 
 
-def _settled(problem: Problem, may_be_disordered: bool) -> Iterator[tuple[Colours, float]]:
+def _settled(problem: Problem, may_be_disordered: bool) -> Iterator[_Candidate]:
     """Where cluster steps lead from order and from disorder, with the colours swapped too."""
     form = problem.free
     pull = 0.0
@@ -129,23 +149,90 @@ def _settled(problem: Problem, may_be_disordered: bool) -> Iterator[tuple[Colour
     starts = [_ground_state(problem)]
     if may_be_disordered:
         starts += list(_disordered(form, 1))
+    for colours in _after_cluster_steps(problem, starts):
+        yield from _swaps(form, colours)
+
+
+def _two_domains(problem: Problem) -> Iterator[_Candidate]:
+    """Just below a lattice's transition, the rare states with walls across it make much of the
+    susceptibility."""
+    form, closeness = problem.free, phases.closeness_to_continuous_transition(problem)
+    if closeness is None:
+        return
+    geometry, ordered, holds = problem.whole.graph.geometry, _ground_state(problem), _holds(form)
+    assert geometry is not None
+    # Entropy repays a wall's energy, and at the transition all of it.
+    is_flat = sum(side > 1 for side in geometry.sides) <= 2
+    tension = (1 - closeness**-2) ** (1 if is_flat else _TENSION_EXPONENT)
+    pulls = _field_losses(form, ordered, (ordered + 1) % form.q)
+    for domain, copies, area_per_bond in _domains(geometry):
+        u, v = domain[form.graph.edges.T]
+        loss = tension * area_per_bond * np.abs(form.bond_couplings[u != v]).sum()
+        loss += _TRUSTED_FIELD_LOSS * np.minimum(pulls, holds)[domain].sum()
+        if (weight := copies * math.exp(-max(loss, 0))) > _NEGLIGIBLE_WEIGHT:
+            [colours] = _after_cluster_steps(problem, [ordered])
+            turned = np.where(domain & (pulls <= holds), (colours + 1) % form.q, colours)
+            yield _Candidate(turned, min(weight, 1))
+
+
+def _domains(geometry: Geometry) -> Iterator[tuple[NDArray[np.bool_], int, float]]:
+    """Half of the lattice, and a corner if it has any. With each one's sites come the number of
+    its copies, and its wall's area for each bond that it cuts, which is less for a slanting one."""
+    sides, cells = geometry.sides, np.indices(geometry.shape, sparse=True)
+    shares = [(cell + 0.5) / side for cell, side in zip(cells, sides, strict=False)]
+
+    def sites_under_half(share: Floats) -> NDArray[np.bool_]:
+        return np.broadcast_to(share < 1 / 2, geometry.shape).ravel()
+
+    yield sites_under_half(shares[sides.index(max(sides))]), 1, 1
+    ends = [axis for axis, it in enumerate(geometry.boundary) if it == "free" and sides[axis] > 1]
+    if len(ends) > 1:
+        yield sites_under_half(shares[ends[0]] + shares[ends[1]]), 4, 1 / math.sqrt(2)
+
+
+def _after_cluster_steps(problem: Problem, starts: list[Colours]) -> Colours:
+    form = problem.free
     spins = (problem.base + problem.step * np.array(starts)).astype(problem.dtype)
     rows = Rows(spins, 0, len(spins), form.graph.n_nodes, problem.base, problem.step)
     steps = _SETTLING_STEPS_PER_COLOUR * min(form.q, _MOST_COLOURS)
     ClusterStepper(problem).advance(Cpu(1), PILOT_KEY, rows, steps)
-    for colours in (spins.astype(np.int16) - problem.base) // problem.step:
-        yield from _swaps(form, colours)
+    return (spins.astype(np.int16) - problem.base) // problem.step
 
 
-def _excited(problem: Problem) -> Iterator[tuple[Colours, float]]:
-    """In a ferromagnet that is nearly frozen, even one changed site is rare."""
-    form, colours = problem.free, _ground_state(problem)
-    costs = _holds(form) + (0 if form.fields is None else np.ptp(form.fields, axis=1))
-    costs[list(problem.whole.clamps)] = math.inf
-    if (weight := (form.q - 1) * np.exp(-costs).sum()) < 1:
-        site = costs.argmin()
-        colours[site] = (colours[site] + 1) % form.q
-        yield colours, float(weight)
+def _droplets(problem: Problem, colours: Colours, alike: float) -> Iterator[_Candidate]:
+    """In a state that is nearly frozen, even one changed site is rare; and two or three more so."""
+    form, changed = problem.free, (colours + 1) % problem.q
+    losses = _losses(problem, colours, changed)
+    losses[losses < _RARE_LOSS] = math.inf
+    if (singles := (form.q - 1) * np.exp(-losses).sum()) >= 1:
+        return
+    further_loss = -losses.min()
+    for size in range(1, _LARGEST_DROPLET + 1):
+        if math.isinf(losses.min()):
+            return
+        further_loss += losses.min()
+        colours = np.where(np.arange(len(colours)) == losses.argmin(), changed, colours)
+        weight = alike * size * singles * math.exp(-max(further_loss, 0))
+        yield _Candidate(colours, min(weight, 1))
+        losses = _losses(problem, colours, changed)
+
+
+def _losses(problem: Problem, colours: Colours, changed: Colours) -> Floats:
+    """The log weight lost if one site takes its changed colour; infinite if it has, or cannot."""
+    form = problem.free
+    losses = np.where(colours == changed, math.inf, 0)
+    losses[list(problem.whole.clamps)] = math.inf
+    for site, other in (form.graph.edges.T, form.graph.edges.T[::-1]):
+        lost = (colours[site] == colours[other]).astype(np.int8) - (changed[site] == colours[other])
+        losses += np.bincount(site, lost * form.bond_couplings, len(colours))
+    return losses + _field_losses(form, colours, changed)
+
+
+def _field_losses(form: PottsForm, colours: Colours, changed: Colours) -> Floats:
+    if form.fields is None:
+        return np.zeros(len(colours))
+    sites = np.arange(len(colours))
+    return form.fields[sites, colours] - form.fields[sites, changed]
 
 
 def _ground_state(problem: Problem) -> Colours:
@@ -154,44 +241,57 @@ def _ground_state(problem: Problem) -> Colours:
     return colours if clusters.flips is None else colours ^ clusters.flips
 
 
-def _swaps(form: PottsForm, colours: Colours) -> list[tuple[Colours, float]]:
+def _swaps(form: PottsForm, colours: Colours) -> list[_Candidate]:
     """The state, and then its commonest colour swapped with others. Bonds cannot tell these apart,
     so the fields alone bound the weights of their phases."""
     if form.fields is None:
-        return [(colours, 1.0)]
-    sites, commonest, holds = np.arange(len(colours)), np.bincount(colours).argmax(), _holds(form)
+        return [_Candidate(colours, 1.0)]
+    commonest, holds = np.bincount(colours).argmax(), _holds(form)
     states, losses = [colours], [0.0]
     for other in _favoured_colours(form):
         if other != commonest:
             swapped = colours.copy()
             swapped[colours == commonest], swapped[colours == other] = other, commonest
-            loss = form.fields[sites, colours] - form.fields[sites, swapped]
+            loss = _field_losses(form, colours, swapped)
             # A site whose field is stronger than its bonds breaks them, and stays as it was.
             states.append(np.where(loss > holds, colours, swapped))
             losses.append(np.minimum(loss, holds).sum())
     weights = form.q * np.exp(_TRUSTED_FIELD_LOSS * (min(losses) - np.array(losses)))
-    return list(zip(states, weights.clip(max=1), strict=True))
+    return list(map(_Candidate, states, weights.clip(max=1)))
 
 
-def _quenched(problem: Problem) -> Iterator[tuple[Colours, float]]:
-    """Where single-site moves come to rest, from each colour and from disorder."""
+def _quench_starts(problem: Problem, thorough: bool) -> list[Colours]:
+    """Each colour, and disorder."""
+    form, clusters, starts = problem.free, phases.clusters_of(problem), list[Colours]()
+    # With no field each colour's phase is as likely as the next, and with clusters `_settled` has
+    # them all.
+    if thorough or (clusters is None and form.fields is not None):
+        ordered = np.repeat(_favoured_colours(form)[:, None], form.graph.n_nodes, axis=1)
+        if clusters is not None and clusters.flips is not None:
+            ordered ^= clusters.flips
+        starts += list(ordered)
+    if thorough or form.graph.n_nodes <= _MOST_SITES_FOR_EVERY_START:
+        starts += list(_disordered(form, _RANDOM_STARTS))
+    return starts
+
+
+def _quenched(problem: Problem, states: Colours) -> Iterator[_Candidate]:
+    """Where single-site moves from these states come to rest."""
     form, clusters = problem.free, phases.clusters_of(problem)
-    ordered = np.repeat(_favoured_colours(form)[:, None], form.graph.n_nodes, axis=1)
-    if clusters is not None and clusters.flips is not None:
-        ordered ^= clusters.flips
-    states = np.concatenate([ordered, _disordered(form, _RANDOM_STARTS)], dtype=np.int16)
     _quench(form, states)
-    weights = np.array([_swaps(form, colours)[0][1] for colours in states])
+    weights = np.array([_swaps(form, colours)[0].most_weight for colours in states])
     if clusters is not None and form.q == 2:
         weights = np.minimum(weights, _most_weights_of_domains(form, states))
-    yield from zip(states, weights, strict=True)
+    yield from map(_Candidate, states, weights)
+    log_weight = form.levelled()[0].log_weight
+    if clusters is None:
+        yield from _droplets(problem, states[log_weight(states).argmax()], _ALIKE_IF_FRUSTRATED)
     if form.graph.n_nodes <= _MOST_SITES_WITHOUT_BARRIERS:
         # Disorder itself stands for all q^N states, and Z is at least the best state's weight.
         disorder = _disordered(form, _RANDOM_STARTS)
-        log_weight = form.levelled()[0].log_weight
         entropy = form.graph.n_nodes * math.log(form.q)
         log_share = entropy + log_weight(disorder).max() - log_weight(states).max()
-        yield disorder[log_weight(disorder).argmax()], math.exp(min(log_share, 0))
+        yield _Candidate(disorder[log_weight(disorder).argmax()], math.exp(min(log_share, 0)))
 
 
 def _most_weights_of_domains(form: PottsForm, states: Colours) -> Floats:
@@ -241,7 +341,7 @@ def _free_and_wired(model: RandomCluster) -> Rivals | None:
     if model.graph.sums_at_nodes(wired).max() < 1 or free.min(initial=1) > 1 / 2:
         return None
     uniforms = _uniforms((2, n_bonds))
-    return Rivals((uniforms < [free, wired]).astype(np.int8), np.ones(2))
+    return Rivals((uniforms < [free, wired]).astype(np.int8), np.ones(2), np.zeros(2, bool))
 
 
 def _holds(form: PottsForm) -> Floats:

@@ -7,12 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from oracles import enumeration, observables
-from scipy.stats import binomtest, norm
+from scipy.stats import binom, binomtest, norm
 from scipy.stats import t as student
 
 import gpusw
 from gpusw import Estimate, Ising, lattice
+from gpusw.analysis.block_sums import RunningSums
 from gpusw.analysis.estimates import allowance, jackknife
+from gpusw.analysis.reweighting import jackknife_error
 
 BETA = 0.36
 MODEL = Ising(lattice((4, 4)), BETA)
@@ -50,6 +52,28 @@ def test_the_jackknife_of_a_mean_is_the_usual_standard_error():
     found = jackknife(lambda mean: mean, [values], np.ones(50, np.int64))
     assert found.value == pytest.approx(values.mean())
     assert found.error == pytest.approx(values.std(ddof=1) / math.sqrt(50))
+
+
+@pytest.mark.parametrize("function", [np.positive, np.reciprocal], ids=["mean", "ratio"])
+@pytest.mark.parametrize("due", [1.5, 3, 6, 9, 14, 20, 40])
+def test_a_value_that_rests_on_a_few_outliers_is_seldom_four_errors_off(due, function):
+    n, chance = 200, 0.0
+    for met in range(2, 100):
+        found = jackknife(function, [1.0 * (np.arange(n) < met)], np.ones(n, np.int64))
+        if abs(found.value - function(due / n)) > 4 * found.error:
+            chance += binom.pmf(met, n, due / n)
+    assert chance < 0.003
+
+
+@given(st.lists(st.integers(-3, 9), min_size=1, max_size=20).filter(any))
+def test_large_arrays_and_reweighted_curves_allow_for_outliers_alike(outliers):
+    values, ones = np.pad(np.array(outliers, float), (0, 64 - len(outliers))), np.ones(64, np.int64)
+    error = jackknife(np.positive, [values], ones).error
+    running = RunningSums((1,))
+    running.add(np.arange(64), ones, values[:, None])
+    assert running.estimate(ones).error[0] == pytest.approx(error)
+    replicas = np.append(values.mean(), (values.sum() - values) / 63)
+    assert jackknife_error(replicas) == pytest.approx(error)
 
 
 def test_one_sample_has_no_error():

@@ -78,7 +78,6 @@ def network_of_zeros_and_ones():
     law = enumeration.ising(12, edges, 1.1, **terms)
     m = law.states.mean(axis=1)
     exact = truths(12, 1.1, m, -law.log_weights / 1.1, law.chances)
-    del exact["binder"]  # nearly one over the number of rare samples, so far from normal
     return Ising(gpusw.Graph(edges), 1.1, **terms), exact
 
 
@@ -118,14 +117,99 @@ def test_a_given_number_of_samples_allows_for_the_other_colours_phases(name, fun
     assert covers(deviations(model, {function: exact[function]}, n=200)[0])
 
 
+def frozen_potts():
+    law = enumeration.potts(9, enumeration.torus(3, 3), 3, beta := 1.5)
+    shares = (law.states[:, :, None] == np.arange(3)).mean(axis=1)
+    m = np.sqrt((1.5 * (shares**2).sum(axis=1) - 0.5).clip(0))
+    return Potts(lattice((3, 3)), 3, beta), truths(9, beta, m, -law.log_weights / beta, law.chances)
+
+
+def enumerated(edges, beta, **terms):
+    graph = gpusw.Graph(edges)
+    law = enumeration.ising(graph.n_nodes, graph.edges, beta, **terms)
+    m = law.states.mean(axis=1)
+    exact = truths(graph.n_nodes, beta, m, -law.log_weights / beta, law.chances)
+    return Ising(graph, beta, **terms), exact | {"magnetisation": law.chances @ m}
+
+
+def frustrated_ferromagnet():
+    coupling = np.where(np.arange(66) % 8 == 3, -1, 1)
+    return enumerated(complete_graph(12).edges, 0.35, coupling=coupling, field=0.6)
+
+
+def cold_glass():
+    coupling = np.random.default_rng(2).choice([-1, 1], 24)
+    return enumerated(lattice((3, 4)).edges, 1.7, coupling=coupling)
+
+
+def mixed_fields():
+    return enumerated(lattice((3, 4)).edges, 0.7, field=0.3 + 1.2 * np.cos(2 * np.arange(12)))
+
+
+@pytest.mark.parametrize(
+    "case",
+    [frozen_potts, network_of_zeros_and_ones, frustrated_ferromagnet, cold_glass, mixed_fields],
+)
+def test_200_samples_allow_for_rare_values(case, monkeypatch):
+    assert covers(deviations(*case(), n=200)[0])
+    monkeypatch.setattr("gpusw.analysis.rare_phases.rivals_of", lambda model, thorough: None)
+    monkeypatch.setattr("gpusw.analysis.estimates._OUTLIERS", 0)
+    assert not covers(deviations(*case(), n=200)[0])
+
+
+@pytest.mark.parametrize(("side", "boundary", "beta"), [(12, "periodic", 0.52), (8, "free", 0.8)])
+def test_a_susceptibility_allows_for_walls_that_few_samples_show(side, boundary, beta, monkeypatch):
+    model = Ising(lattice((side, side), boundary=boundary), beta)
+    samples = gpusw.sample(model, 200 * 200, rng=1, threads=1)
+    exact = beta * side**2 * abs(samples.spins.mean(axis=(1, 2))).var()
+
+    def worst():
+        runs = [samples[k : k + 200].estimate("susceptibility") for k in range(0, 40_000, 200)]
+        return max(abs(run.value - exact) / run.error for run in runs)
+
+    assert worst() < 4.5
+    monkeypatch.setattr("gpusw.analysis.rare_phases.rivals_of", lambda model, thorough: None)
+    assert worst() > 4.5
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Ising(lattice((16, 16)), "critical"),
+        Ising(complete_graph(60), 1.1 / 60),
+        Ising(lattice((16, 16)), 0.5, field=1.5 * np.cos(np.arange(256) ** 2)),
+    ],
+    ids=str,
+)
+def test_ordinary_errors_are_those_of_the_samples_scatter(model):
+    samples = gpusw.sample(model, 500, rng=1, threads=1)
+    m = samples.spins.reshape(500, -1).mean(axis=1)
+    found, squares = samples.estimates(), (abs(m) - abs(m).mean()) ** 2
+    assert found["magnetisation"].error == pytest.approx(m.std(ddof=1) / 500**0.5)
+    scatter = model.beta * model.graph.n_nodes * squares.std() / 500**0.5
+    assert found["susceptibility"].error == pytest.approx(scatter, rel=0.01)
+
+
+def test_a_quench_that_is_trapped_in_a_glass_widens_no_error(monkeypatch):
+    graph = lattice((16, 16), boundary="free")
+    model = Ising(graph, 1.5, coupling=np.random.default_rng(0).normal(size=graph.n_edges))
+    samples = gpusw.sample(model, 100, rng=1, threads=1)
+    u, v = samples.spins.reshape(100, -1)[:, graph.edges.T].swapaxes(0, 1)
+    scatter = ((u * v) @ model.couplings).std(ddof=1) / 256 / 100**0.5
+    assert samples.estimate("energy").error == pytest.approx(scatter)
+    monkeypatch.setattr("gpusw.analysis.rare_phases._TRUSTED_LOSS", 0)
+    assert samples.estimate("energy").error > 1.5 * scatter
+
+
 def test_a_loose_error_still_covers_a_variance_with_a_long_tail():
     assert covers(deviations(*potts(20, 5, 0.25, 0), range(30), error=0.01)[0])
 
 
 @pytest.mark.filterwarnings("ignore:the error on")
 @pytest.mark.parametrize("name", LOPSIDED)
-def test_without_rivals_those_errors_fail(name, dear_samples, monkeypatch):
+def test_without_the_allowances_those_errors_fail(name, dear_samples, monkeypatch):
     monkeypatch.setattr("gpusw.analysis.rare_phases.rivals_of", lambda model, thorough: None)
+    monkeypatch.setattr("gpusw.analysis.estimates._OUTLIERS", 0)
     assert not covers(deviations(*LOPSIDED[name](), error=0.003)[0])
 
 
@@ -155,8 +239,8 @@ def test_a_run_is_long_enough_for_a_phase_that_its_pilot_missed():
 @pytest.mark.parametrize(
     "model",
     [
-        Ising(lattice((16, 16)), 0.6),
-        Ising(lattice((16, 16)), 0.6, coupling=-1),
+        Ising(lattice((32, 32)), 0.6),
+        Ising(lattice((32, 32)), 0.6, coupling=-1),
         Ising(lattice((16, 16)), 0.4, field=0.001),
         Ising(lattice((32, 32)), 0.6, field=0.3),
         Potts(lattice((16, 16)), 3, "critical"),
