@@ -3,6 +3,13 @@
 A step draws Swendsen and Wang's bonds, and flips the clusters that hold any of a few uniform sites.
 Given the bonds, that choice does not depend on the spins, so the law is kept. With one site it is
 Wolff's step. A fair coin then flips every site.
+
+Given the spins, each bond whose ends agree is open with chance p, whatever came before. So instead
+of being drawn afresh the bonds may be *turned*. Of open and closed, call the less likely state
+rare, with chance r. A bond in that state leaves it, and any other enters it with chance
+r / (1 - r). That keeps the law too, and moves the number of open bonds, which is the slowest thing
+near a transition, up to twice as fast.
+
 A flood ends the same in whatever order it spreads, so a team's threads may race.
 """
 
@@ -62,8 +69,16 @@ class Mesh(NamedTuple):
     #: Each site in turn catches the flood along the bonds that lead into it, and then in reverse
     #: order along those that lead out. A visit is the site, and `FAN` pairs (neighbour, bond).
     visits: Integers
-    #: With `ONE_CHANCE` p: the integer part of 16 p, whose fraction `Chances` then holds.
-    sixteenths: int
+
+
+class Renewal(NamedTuple):
+    """How bonds with `ONE_CHANCE` are renewed."""
+
+    period: int  # they are drawn afresh in every so many steps, from the first, and else turned
+    closed_is_rare: int  # -1 if so, or 0
+    #: For a fresh bond and for a turned one, the integer part of 16 times the chance of entering
+    #: the rare state. `Chances` holds the two fractions.
+    sixteenths: Integers
 
 
 class Census(NamedTuple):
@@ -83,8 +98,8 @@ class Flood(NamedTuple):
 
 
 def sliced_cluster_steps(
-    team: Team, job: int, steps: Steps, rows: Rows, mesh: Mesh, chances: Chances, census: Census,
-    flood: Flood,
+    team: Team, job: int, steps: Steps, rows: Rows, mesh: Mesh, renewal: Renewal, chances: Chances,
+    census: Census, flood: Flood,
 ) -> None:  # fmt: skip
     """Each lane advances one group of 32 samples of the rows."""
     first_group = rows.first // GROUP + job
@@ -103,7 +118,10 @@ def sliced_cluster_steps(
         fill(team, flood.reached, rows.length * LANES, 0)
         barrier()
         for first in range(team.thread * POOL, mesh.n_bonds, WIDTH * POOL):
-            _open_bonds(source, step, wanted, first, mesh, chances, flood)
+            if ONE_CHANCE:
+                _renew_bonds(source, step, wanted, first, mesh, renewal, chances, flood)
+            else:
+                _draw_bonds(source, step, wanted, first, mesh, chances, flood)
         _plant_seeds(team, source, step, mesh.n_seeds, rows.length, flood.reached)
         barrier()
         is_spreading = True
@@ -133,40 +151,46 @@ def _differ(mesh: Mesh, spins: Integers, bond: int) -> Word:
     return here ^ load_word(spins, mesh.ends[2 * bond + 1] * LANES)
 
 
-def _open_bonds(
+def _draw_bonds(
     source: Source, step: int, wanted: Word, first: int, mesh: Mesh, chances: Chances, flood: Flood
 ) -> None:
-    """Open those of `POOL` bonds whose ends agree and whose uniform is below their chance."""
+    """Open those of `POOL` bonds whose ends agree and whose uniform is below their own chance."""
+    for bond in range(first, min(first + POOL, mesh.n_bonds)):
+        agree = wanted & ~_differ(mesh, flood.spins, bond)
+        opened = _below(source, step, bond, shifted(chances.halves, bond), chances, agree)
+        store_word(flood.opened, bond * LANES, opened)
+
+
+def _renew_bonds(
+    source: Source, step: int, wanted: Word, first: int, mesh: Mesh, renewal: Renewal,
+    chances: Chances, flood: Flood,
+) -> None:  # fmt: skip
+    """Draw or turn `POOL` bonds that have one chance."""
     count, opened = min(POOL, mesh.n_bonds - first), shifted(flood.opened, first * LANES)
-    tied = local_words(POOL)
-    any_tied = spread(0)
-    if not ONE_CHANCE:
-        for k in range(count):
-            agree = wanted & ~_differ(mesh, flood.spins, first + k)
-            kept = _below(
-                source, step, first + k, shifted(chances.halves, first + k), chances, agree
-            )
-            store_word(opened, k * LANES, kept)
-        return
+    is_turned = int(step % renewal.period != 0)
+    usually_open = spread(renewal.closed_is_rare)
+    tied, any_tied = local_words(POOL), spread(0)
     # One block of Philox gives four digits of each uniform, which settle 15 bonds in 16.
-    digits = spread(mesh.sixteenths << 28)
+    digits = spread(renewal.sixteenths[is_turned] << 28)
     for k in range(count):
         planes = random_words(source, BOND_SWEEPS, spread(first + k), step, 0)
-        equal, below = wanted & ~_differ(mesh, flood.spins, first + k), spread(0)
+        agree = wanted & ~_differ(mesh, flood.spins, first + k)
+        was_rare = (load_word(opened, k * LANES) ^ usually_open) & -is_turned
+        equal, is_rare = agree & ~was_rare, spread(0)
         for plane in range(4):
             digit = sign_fill(digits << plane)
-            below |= equal & digit & ~planes[plane]
+            is_rare |= equal & digit & ~planes[plane]
             equal &= ~(planes[plane] ^ digit)
-        store_word(opened, k * LANES, below)
+        store_word(opened, k * LANES, agree & (is_rare ^ usually_open))
         tied[k] = equal
         any_tied |= equal
     # The rest are too sparse for a draw each. A draw settles each replica's first tied bond.
-    draw = first
+    draw, fraction = first, shifted(chances.halves, 2 * is_turned * chances.row_length)
     while any_bit(any_tied):
-        unclaimed = _below(source, step, draw, chances.halves, chances, any_tied)
+        unclaimed = _below(source, step, draw, fraction, chances, any_tied)
         served, any_tied = spread(0), spread(0)
         for k in range(count):
-            store_word(opened, k * LANES, load_word(opened, k * LANES) | (tied[k] & unclaimed))
+            store_word(opened, k * LANES, load_word(opened, k * LANES) ^ (tied[k] & unclaimed))
             unclaimed &= ~tied[k]
             waiting = tied[k] & served
             served |= tied[k]

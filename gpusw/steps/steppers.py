@@ -16,7 +16,7 @@ from gpusw.kernels import cluster_steps
 from gpusw.kernels import sliced_clusters as flooding
 from gpusw.kernels.bit_groups import GROUP
 from gpusw.kernels.bounding_sw import Network
-from gpusw.kernels.randomness import padded
+from gpusw.kernels.randomness import Chances, padded
 from gpusw.kernels.run import Rows
 from gpusw.kernels.sliced_spins import sliced_steps
 from gpusw.methods.attempts import new_run
@@ -24,7 +24,7 @@ from gpusw.methods.method import MOST_LANES, PILOT_KEY, Correction, chances, ope
 from gpusw.methods.relaxation import expected_sweeps
 from gpusw.methods.sliced_tables import sliced_tables, slots
 from gpusw.models import Model
-from gpusw.models.forms import compact
+from gpusw.models.forms import Floats, compact
 from gpusw.models.reductions import Problem, Unsuited
 from gpusw.sampling.choice import prepared
 from gpusw.steps.costs import COSTS
@@ -39,6 +39,14 @@ _FANS = (2, 3, 4, 8)
 _MOST_FLOODED_SITES = 1 << 20
 #: A flood visits so many rows of a lattice abreast, so that no visit waits for the one before.
 _ROWS_ABREAST = 4
+#: Bonds are turned only if the odds of their rare state are below this. At even odds they would
+#: merely alternate, and so remember their start.
+_MOST_ODDS_TO_TURN = 0.8
+#: Far from a transition turning gains nothing. So bonds are drawn afresh once in this many steps
+#: for each step by which the transition slows the clusters.
+_PERIOD_PER_SLOWING = 4
+#: Turning divides that slowing by about this.
+_TURNING_GAIN = 1.5
 #: The sites that keep one thread of a team busy.
 _SITES_PER_THREAD = 8
 #: The heat bath's steps from one independent state to the next, in relaxation times.
@@ -126,7 +134,8 @@ class MultiClusterStepper(Stepper):
             raise Unsuited(
                 f"it needs two colours, no field and {_MOST_FLOODED_SITES:,} sites or less"
             )
-        fan = max(np.bincount(ends, minlength=1).max() for ends in graph.edges.T)
+        self._ends = _forwards(graph)
+        fan = max(np.bincount(ends, minlength=1).max() for ends in self._ends.T)
         if not 1 <= fan <= _FANS[-1]:
             raise Unsuited("it needs a small degree")
         self.fan = next(each for each in _FANS if each >= fan)
@@ -139,9 +148,13 @@ class MultiClusterStepper(Stepper):
         )
         #: Whether `census` tells a state's energy and magnetisation.
         self.counts_suffice = form.couplings.ndim == 0 and not self.correction.is_needed
+        #: As in `Renewal`.
+        self.period = 1
+        if form.couplings.ndim == 0 and self._rare_chances[1] < _MOST_ODDS_TO_TURN:
+            self.period += int(_PERIOD_PER_SLOWING * (scaling.slowness - 1))
 
     def steps_to_forget(self, affordable: float) -> float:
-        return self.scaling.slowness
+        return 1 + (self.scaling.slowness - 1) / (_TURNING_GAIN if self.period > 1 else 1)
 
     def census(
         self, target: Target, key: int, rows: Rows, stride: int, rounds: int
@@ -159,29 +172,39 @@ class MultiClusterStepper(Stepper):
         self, key: int, rows: Rows, steps: int, census: flooding.Census | None = None
     ) -> Launch:
         nowhere = np.zeros(1, np.int32)
-        mesh, bond_chances, flood = self._tables
+        *bonds, flood = self._tables
         constants = (("FAN", self.fan), ("ONE_CHANCE", self.form.couplings.ndim == 0))
         census = census or flooding.Census(1, 0, nowhere, nowhere)
         return Launch(
             Kernel(flooding.sliced_cluster_steps, constants, job_per_lane=True),
-            (cluster_steps.Steps(key, steps), rows, mesh, bond_chances, census, flood),
+            (cluster_steps.Steps(key, steps), rows, *bonds, census, flood),
             jobs=len(_groups(rows)),
             parallelism=self.parallelism,
             nanoseconds=steps * GROUP * self.step_nanoseconds,
         )
 
     @cached_property
-    def _tables(self) -> tuple[flooding.Mesh, flooding.Chances, flooding.Flood]:
-        graph, sixteenths = self.form.graph, 0
-        opening = opening_probability(self.form.couplings)
-        if opening.ndim == 0:
-            sixteenths = min(int(16 * opening), 15)
-            opening = 16 * opening - sixteenths
-        visits = _visits(graph, self.fan)
+    def _rare_chances(self) -> Floats:
+        """That a bond enters its rare state: if it is drawn afresh, and if it is turned."""
+        coupling = self.form.couplings
+        rare, usual = sorted([opening_probability(coupling), np.exp(-np.abs(coupling))])
+        return np.array([rare, rare / usual])
+
+    @cached_property
+    def _tables(self) -> tuple[flooding.Mesh, flooding.Renewal, Chances, flooding.Flood]:
+        graph, opening = self.form.graph, opening_probability(self.form.couplings)
+        if opening.ndim:
+            renewal, thresholds = flooding.Renewal(1, 0, np.zeros(2, np.int32)), chances(opening)
+        else:
+            sixteenths = np.minimum(16 * self._rare_chances, 15).astype(np.int32)
+            renewal = flooding.Renewal(self.period, -int(opening > 0.5), sixteenths)
+            thresholds = chances(*(16 * self._rare_chances - sixteenths))
+        visits = _visits(graph, self._ends, self.fan)
         sites = Space(np.int32, graph.n_nodes, "lane")
         return (
-            flooding.Mesh(self.scaling.seeds, graph.n_edges, graph.edges, visits, sixteenths),
-            chances(opening),
+            flooding.Mesh(self.scaling.seeds, graph.n_edges, graph.edges, visits),
+            renewal,
+            thresholds,
             flooding.Flood(
                 reached=sites,
                 spins=sites,
@@ -256,7 +279,20 @@ def _groups(rows: Rows) -> NDArray[np.int64]:
     return np.arange(rows.first // GROUP, -(-(rows.first + rows.n_rows) // GROUP))
 
 
-def _visits(graph: Graph, fan: int) -> NDArray[np.int32]:
+def _forwards(graph: Graph) -> NDArray[np.int32]:
+    """Each bond's ends, in the order in which a pass should carry a flood along it.
+
+    Bonds between cells of a lattice lead forwards already, and those within a cell are made to.
+    """
+    if graph.geometry is None or len(graph.geometry.shape) == len(graph.geometry.sides):
+        return graph.edges
+    geometry = graph.geometry
+    places = np.arange(graph.n_nodes) if geometry.mask is None else np.flatnonzero(geometry.mask)
+    one, other = (places // geometry.shape[-1])[graph.edges.T]
+    return np.where((one == other)[:, None], np.sort(graph.edges, axis=1), graph.edges)
+
+
+def _visits(graph: Graph, ends: NDArray[np.int32], fan: int) -> NDArray[np.int32]:
     """`Mesh.visits`. A slot that no bond fills holds the site itself, which adds nothing."""
     sites = np.arange(graph.n_nodes, dtype=np.int32)
     order = sites
@@ -265,7 +301,7 @@ def _visits(graph: Graph, fan: int) -> NDArray[np.int32]:
         band, lag = np.divmod(row, _ROWS_ABREAST)
         order = np.lexsort((lag, along + lag, band)).astype(np.int32)
     halves = []
-    for (sources, catchers), turns in ((graph.edges.T, order), (graph.edges.T[::-1], order[::-1])):
+    for (sources, catchers), turns in ((ends.T, order), (ends.T[::-1], order[::-1])):
         pairs = np.zeros((graph.n_nodes, fan, 2), np.int32)
         pairs[..., 0] = sites[:, None]
         bonds = np.argsort(catchers, kind="stable")

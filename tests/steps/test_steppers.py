@@ -77,6 +77,60 @@ def test_a_step_at_the_wrong_temperature_is_caught(kind):
     assert law.p_value(advanced(kind, model, exact_states(law), 1)) < 1e-6
 
 
+def turning(beta):
+    """A model whose bonds are drawn in the first step and turned in the rest, and its law."""
+    model = Ising(Graph(EDGES), beta)
+    stepper_for(model, "multi-cluster").period = 100
+    return model, enumeration.ising(5, EDGES, beta)
+
+
+@pytest.mark.parametrize("beta", [0.02, 0.25, np.log(2) / 2, 0.45, 1.5])
+@pytest.mark.parametrize("steps", [2, 5])
+def test_turned_bonds_keep_the_law(beta, steps, device):
+    model, law = turning(beta)
+    assert law.p_value(advanced("multi-cluster", model, exact_states(law), steps, device)) > 1e-6
+
+
+@pytest.mark.parametrize("beta", [0.25, 0.45])
+def test_bonds_that_are_turned_without_their_later_digits_are_caught(beta):
+    model, law = turning(beta)
+    stepper = stepper_for(model, "multi-cluster")
+    stepper._rare_chances[1] = np.floor(16 * stepper._rare_chances[1]) / 16
+    assert law.p_value(advanced("multi-cluster", model, exact_states(law), 5)) < 1e-6
+
+
+def energy_memory(model, period=None):
+    """The energy's correlation with itself, summed over ten steps."""
+    stepper, n_sites = stepper_for(model, "multi-cluster"), model.graph.n_nodes
+    stepper.period = period or stepper.period
+    rows = Rows(np.ones((512, n_sites), np.int8), 0, 512, n_sites, 1, -2)
+    cuts = stepper.census(target_for("cpu"), 1, rows, 1, 150)[1][:, 50:]
+    cuts = (cuts - cuts.mean()) / cuts.std()
+    return 1 + 2 * sum((cuts[:, lag:] * cuts[:, :-lag]).mean() for lag in range(1, 11))
+
+
+def test_turned_bonds_hasten_a_critical_lattice():
+    turned, fresh = (energy_memory(Ising(lattice((6, 6, 6)), "critical"), it) for it in (None, 1))
+    assert turned < 0.75 * fresh
+
+
+def test_bonds_at_even_odds_are_not_turned():
+    """They would alternate, and a site that was once cut off would be so at every other step."""
+    cube = lattice((6, 6, 6))
+    graph = Graph(cube.edges)  # its transition is unknown
+    chosen, turned = (energy_memory(Ising(graph, np.log(2) / 2), it) for it in (None, 100))
+    assert chosen < 1.5 < 2 < turned
+
+
+@pytest.mark.parametrize("kind", ["honeycomb", "kagome"])
+def test_a_flood_crosses_the_bonds_within_a_cell(kind):
+    mask = np.ones(lattice((2, 2), kind=kind).shape, bool)
+    mask[0, 1, 0] = False
+    graph = lattice((2, 2), kind=kind, mask=mask)
+    law = enumeration.ising(graph.n_nodes, graph.edges.tolist(), 0.6)
+    assert law.p_value(advanced("multi-cluster", Ising(graph, 0.6), exact_states(law), 3)) > 1e-6
+
+
 @pytest.mark.parametrize("kind", STEPPERS)
 def test_a_chain_depends_only_on_its_number(kind):
     model = Ising(lattice((6, 5)), 0.4)
