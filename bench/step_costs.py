@@ -17,7 +17,7 @@ from gpusw.analysis.observables import resolve
 from gpusw.analysis.tally import Tally
 from gpusw.kernels.run import Rows
 from gpusw.steps.costs import COSTS, Costs
-from gpusw.steps.routes import exact_nanoseconds
+from gpusw.steps.routes import exact_prices
 from gpusw.steps.steppers import MultiClusterStepper, stepper_for
 from gpusw.targets.cpu import Cpu
 
@@ -107,7 +107,7 @@ def forecast_unit() -> float:
     for beta in (0.3, "critical", 0.6):
         model = gpusw.Ising(gpusw.lattice((32, 32)), beta)
         spent = nanoseconds(partial(gpusw.sample, model, n, rng=1, device="cpu", threads=1))
-        ratios.append(spent * COSTS.forecast_unit / exact_nanoseconds(model, "auto", n))
+        ratios.append(spent * COSTS.forecast_unit / exact_prices(model, "auto", 0).late / n)
     return float(np.median(ratios))
 
 

@@ -15,7 +15,14 @@ from gpusw.models import Model, Potts, SpinModel
 from gpusw.models.forms import Floats
 from gpusw.sampling.sampler import Request, Sampler
 from gpusw.steps.costs import COSTS
-from gpusw.steps.routes import Continuation, Route, best_route, counts_states
+from gpusw.steps.routes import (
+    Continuation,
+    ExactPrices,
+    Route,
+    best_route,
+    counts_states,
+    exact_prices,
+)
 from gpusw.steps.steppers import MultiClusterStepper, stepper_for
 from gpusw.targets.cpu import Cpu
 
@@ -41,20 +48,17 @@ class CountedBatch(Batch):
         return {"excess": excess, "m": m, "abs_m": np.abs(m), "m2": m2, "m4": m2 * m2}
 
 
-def route_for(request: Request, observables: Mapping[str, Observable]) -> Route | None:
-    """The steps that suit these observables, if any should beat exact samples."""
+def ways_for(
+    request: Request, observables: Mapping[str, Observable]
+) -> tuple[ExactPrices, Route | None]:
+    """What exact samples cost with these observables, and the steps that should beat them."""
     model = request.single_model
+    measuring = 0 if are_standard(observables) else COSTS.labelling_bond * model.graph.n_edges
     if not isinstance(model, SpinModel):
-        return None
-    measuring = measuring_nanoseconds(model, observables)
-    return best_route(model, request.method, measuring, _is_counted(model, observables))
-
-
-def measuring_nanoseconds(model: Model, observables: Mapping[str, Observable]) -> float:
-    """For one state."""
-    spins = spin_meter(model).nanoseconds if isinstance(model, SpinModel) else 0
-    clusters = 0 if are_standard(observables) else COSTS.labelling_bond * model.graph.n_edges
-    return spins + clusters
+        return exact_prices(model, request.method, measuring), None
+    measuring += spin_meter(model).nanoseconds
+    exact = exact_prices(model, request.method, measuring)
+    return exact, best_route(model, exact, measuring, _is_counted(model, observables))
 
 
 def measure_chains(
@@ -69,7 +73,7 @@ def measure_chains(
     """The sums over chains ``first`` onwards. ``report`` gets how many chains' work is done."""
     request, target, rounds = sampler.request, sampler.target, going_on.rounds
     model, stepper = request.single_model, stepper_for(request.single_model, going_on.kind)
-    if going_on.parting_steps:
+    if going_on.shares_start:
         starts, copies = sampler.draw(0, 1), count * going_on.branches
     else:
         starts = sampler.draw(first, count, lambda drawn: report(drawn // (rounds + 1)))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpusw.analysis.continued import COUNTED_BYTES, measuring_nanoseconds, route_for
+from gpusw.analysis.continued import COUNTED_BYTES, ways_for
 from gpusw.analysis.estimates import Estimates
 from gpusw.analysis.observables import Wanted, resolve
 from gpusw.analysis.rare_phases import RarePhases
@@ -24,7 +24,7 @@ from gpusw.sampling.progress import Progress, Report, reporting
 from gpusw.sampling.request import COMPONENTS, Origin, Request
 from gpusw.sampling.seeds import Rng, seed_from
 from gpusw.steps.planning import Spread, plan_for
-from gpusw.steps.routes import FEWEST_CHAINS, Plan, exact_nanoseconds
+from gpusw.steps.routes import Plan
 from gpusw.steps.steppers import stepper_for
 from gpusw.targets.devices import target_for
 
@@ -118,9 +118,8 @@ def run_recipe(
     plan = Plan(recipe.n, recipe.continuation)
     if error is not None:
         pilot = functools.partial(_pilot, request, recipe, rare_phases, client)
-        exact = exact_nanoseconds(model, request.method, FEWEST_CHAINS) / FEWEST_CHAINS
-        exact += measuring_nanoseconds(model, recipe.observables)
-        plan = plan_for(error, exact, route_for(request, recipe.observables), pilot)
+        exact, route = ways_for(request, recipe.observables)
+        plan = plan_for(error, exact, route, pilot)
         recipe = dataclasses.replace(recipe, n=plan.n, continuation=plan.continuation)
     tally, origin = _tally(request, recipe, client, report)
     going_on = plan.continuation

@@ -27,7 +27,7 @@ class Costs(NamedTuple):
     labelling_bond: float
     #: Python's part in one round, for all the states together.
     round: float
-    #: One nanosecond of an exact method's forecast, which assumes the widest vectors.
+    #: One nanosecond of an exact method's forecast.
     forecast_unit: float
 
 
@@ -35,12 +35,12 @@ class Costs(NamedTuple):
 COSTS = Costs(
     flood_bond=0.14,
     flood_seed=2.8,
-    flood_pass=0.0049,
+    flood_pass=0.0046,
     heat_bath_element=0.13,
     swendsen_wang_element=3.6,
     packing_site=0.73,
     counted_state=19,
-    labelling_bond=9.4,
-    round=5.3e5,
-    forecast_unit=2.2,
+    labelling_bond=7.7,
+    round=4.3e5,
+    forecast_unit=1.1,
 )

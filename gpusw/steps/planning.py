@@ -13,7 +13,7 @@ from typing import NamedTuple
 from gpusw.errors import TooLargeError
 from gpusw.kernels.randomness import MAX_SAMPLES
 from gpusw.steps.rivals import Reach
-from gpusw.steps.routes import FEWEST_CHAINS, Plan, Route, chain_worth
+from gpusw.steps.routes import FEWEST_CHAINS, ExactPrices, Plan, Route, chain_worth
 
 #: The error of a variance is itself too uncertain on a hundred samples with long tails. So every
 #: run makes this many draws, if they take no longer than that.
@@ -56,10 +56,11 @@ Trial = Callable[[Plan], Need]
 
 
 def plan_for(
-    error: float, exact_nanoseconds: float, route: Route | None, pilot: Callable[[Plan], Spread]
+    error: float, exact: ExactPrices, route: Route | None, pilot: Callable[[Plan], Spread]
 ) -> Plan:
-    """``exact_nanoseconds`` is about what an exact sample costs, with its measuring."""
-    fewest = min(max(_UNNOTICED_NANOSECONDS / exact_nanoseconds, FEWEST_CHAINS), _AMPLE_SAMPLES)
+    """The run that should reach ``error`` soonest, by steps along the ``route`` or without."""
+    unnoticed = FEWEST_CHAINS * _UNNOTICED_NANOSECONDS / exact.of(FEWEST_CHAINS)
+    fewest = min(max(unnoticed, FEWEST_CHAINS), _AMPLE_SAMPLES)
 
     @functools.cache
     def trial(plan: Plan) -> Need:
@@ -99,16 +100,10 @@ def _chains(route: Route, trial: Trial) -> Plan | None:
     """None if the pilots show that steps do not pay."""
     size = min(max(route.together, _FIRST_PILOT), _FIRST_SLICED_PILOT)
     forgetting = route.rounds_to_forget
-    # Where it is safe, steps part the pilot's chains for less than exact samples would cost.
-    parting_steps = math.ceil(forgetting * route.stride) if route.is_predictable else 0
-
-    def pilot_of(size: int, rounds: int) -> Plan:
-        return Plan(size, route.going_on(rounds, parting_steps=parting_steps))
-
-    need = trial(pilot_of(size, 1) if parting_steps else Plan(_FIRST_PILOT))
+    need = trial(route.pilot(size, 1) if route.is_predictable else Plan(_FIRST_PILOT))
     if math.isnan(independent := need.n):
         return None
-    pilot = pilot_of(size, math.ceil(_SHORTEST_CHAINS * forgetting))
+    pilot = route.pilot(size, math.ceil(_SHORTEST_CHAINS * forgetting))
     plan = route.cheapest(independent, (forgetting - 1) / (forgetting + 1), need.draws)
     without_steps = route.price(Plan(math.ceil(max(need))))
     while route.price(pilot) + route.price(plan) < without_steps:
@@ -117,7 +112,7 @@ def _chains(route: Route, trial: Trial) -> Plan | None:
         if math.isnan(need.n):
             return None
         if (worth := independent / need.n) < _WELL_MIXED:
-            pilot = pilot_of(pilot.n, 4 * rounds)
+            pilot = route.pilot(pilot.n, 4 * rounds)
             continue
         correlation = _correlation(rounds, worth)
         # The first pilot, being smaller, may have allowed for more of an unseen phase.
@@ -129,7 +124,7 @@ def _chains(route: Route, trial: Trial) -> Plan | None:
             return plan if route.price(plan) < without_steps else None
         longest = _LONGEST_CHAINS * (1 + correlation) / (1 - correlation)
         widening = max(1, round(growth * rounds / max(longest, rounds)))
-        pilot = pilot_of(pilot.n * widening, math.ceil(growth * rounds / widening))
+        pilot = route.pilot(pilot.n * widening, math.ceil(growth * rounds / widening))
     return None
 
 

@@ -104,7 +104,7 @@ def test_the_pilot_uses_samples_of_its_own():
 @pytest.mark.parametrize("kind", [None, *STEPPERS])
 def test_threads_batches_and_devices_change_no_bit(kind, monkeypatch):
     monkeypatch.setattr("gpusw.analysis.tally._MOST_IN_CHUNK", 16)
-    going_on = kind and Continuation(kind, 2, 3, branches=2)
+    going_on = kind and Continuation(kind, 2, 3, branches=2, parting_steps=1)
     names = ["binder", "energy", "cluster_count", "mean_spin"]
     expected = numbers(continued(going_on, threads=1, names=names))
     np.testing.assert_array_equal(numbers(continued(going_on, threads=3, names=names)), expected)
