@@ -86,7 +86,7 @@ class RarePhases:
         return dataclasses.replace(found, error=error if np.ndim(error) else float(error))
 
     def reach(self, observable: Observable, means: Sequence[Moments]) -> Reach:
-        pulls = []
+        pulls = list[tuple[float, float]]()
         for gaps, most_weights in self._gaps(observable, means):
             widest = gaps.reshape(-1, len(most_weights)).max(axis=0, initial=0)
             pulls += zip(widest.tolist(), most_weights.tolist(), strict=True)

@@ -28,6 +28,7 @@ from gpusw.arguments import require_memory, to_host
 from gpusw.errors import ArgumentError
 from gpusw.models import Model
 from gpusw.models.forms import Floats
+from gpusw.sizes import floor_power_of_two
 
 _MOST_BLOCKS, _FEWEST_BLOCKS = 1024, 100
 _NUMBERS_IN_BLOCKS = 1 << 21
@@ -99,7 +100,7 @@ class Tally:
         self.row_bytes *= branches
         fitting = max(min(_CHUNK_BYTES // self.row_bytes, _MOST_IN_CHUNK, n // blocks), together)
         #: Batches may be cut only at block edges and at multiples of this power of two.
-        self.chunk = 1 << (fitting.bit_length() - 1)
+        self.chunk = floor_power_of_two(fitting)
         self.counts = np.zeros(blocks, np.int64)
         self.spectrum = Spectrum() if spectrum else None
         self._reweighted = reweighted_columns(model, observables) if spectrum else []

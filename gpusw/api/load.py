@@ -48,7 +48,7 @@ def load(path: FilePath, *, model: Model | Family | None = None) -> Samples:
     record, arrays = sample_files.read_npz(source) if kind == "npz" else _finished(Store(source))
     if model is not None and (how := difference(to_parts(record.model), to_parts(model))):
         raise StoreError(f"{source} holds another model: {how}")
-    return Samples.of(record, arrays)
+    return Samples.of_stored(record, arrays)
 
 
 def _finished(store: Store) -> tuple[Record, Arrays]:

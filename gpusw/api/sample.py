@@ -116,13 +116,14 @@ def sample(
             if out is not None and client is None:
                 # An absent device, or a model that nothing serves, is refused before any writing.
                 sampler_for(request, request.target(range(start, start + n)))
+                request.demand(start, start + n)
             record = Record(model, request.seed, request.method, start, has_bonds)
             return Drawing(request, record, client, lambda row: report(min(row, n), n))
 
         report(0, n)
         if out is not None:
             record, stored = record_run(as_path(out), model, drawing_for, n)
-            return Samples.of(dataclasses.replace(record, model=model), stored)
+            return Samples.of_stored(dataclasses.replace(record, model=model), stored)
         drawing = drawing_for(None)
         arrays, origin = drawing.gathered(0, n, on_device)
     return Samples.of(drawing.record.drawn_on(origin), arrays)

@@ -21,8 +21,9 @@ from gpusw.runs import csv_samples, sample_files
 from gpusw.runs.edits import EditWatch
 from gpusw.runs.model_records import base_of, member_axis
 from gpusw.runs.record import Record
-from gpusw.runs.sample_arrays import Arrays, OnDisk, along, of_member, power_of_two, size_in_bytes
+from gpusw.runs.sample_arrays import Arrays, OnDisk, along, of_member, size_in_bytes
 from gpusw.runs.store import Store
+from gpusw.sizes import floor_power_of_two
 from gpusw.targets.devices import device_of, target_for
 from gpusw.targets.launch import Array
 from gpusw.version import __version__
@@ -79,11 +80,17 @@ class Samples:
     _watches: dict[str, EditWatch] = field(default_factory=dict)
 
     @classmethod
+    def of_stored(cls, record: Record, arrays: Arrays) -> "Samples":
+        """A small run is read at once."""
+        if sum(map(size_in_bytes, arrays.values())) <= _BATCH_BYTES:
+            arrays = {name: array[()] for name, array in arrays.items()}
+        return cls.of(record, arrays)
+
+    @classmethod
     def of(cls, record: Record, arrays: Arrays) -> "Samples":
-        is_small = sum(map(size_in_bytes, arrays.values())) <= _BATCH_BYTES
         return cls(
             record.model,
-            {name: array[()] if is_small else array for name, array in arrays.items()},
+            dict(arrays),
             seed=record.seed,
             method=record.drawn_by or record.method,
             device=record.device,
@@ -301,7 +308,7 @@ class Samples:
     def _members(self) -> Iterator["Samples"]:
         count = len(self.model)
         size = sum(map(size_in_bytes, self._arrays.values()))
-        together = power_of_two(_MEMBERS_BYTES * count // max(size, 1))
+        together = floor_power_of_two(_MEMBERS_BYTES * count // max(size, 1))
         if together == 1:
             yield from map(self.member, range(count))
             return

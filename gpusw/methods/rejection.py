@@ -32,7 +32,7 @@ from gpusw.methods.method import (
 from gpusw.methods.mini_buckets import MiniBuckets, weakest_first
 from gpusw.methods.quadratic_bound import Parabolas, QuadraticBound
 from gpusw.methods.step_writer import StepWriter, check_couplings
-from gpusw.models.forms import Floats
+from gpusw.models.forms import Floats, sums_at_nodes
 from gpusw.models.reductions import Problem, Unsuited
 from gpusw.targets.launch import Kernel, Launch, Target
 
@@ -230,7 +230,7 @@ class Rejection(DirectMethod):
         one_try = _HOST_NANOSECONDS + self.n_bonded * costs.table_nanoseconds(self.form.q, 0)
         one_try += graph.n_edges * costs.BOND
         # The variance of a spin's field from half of its neighbours, if they were independent.
-        variances = graph.sums_at_nodes(self.form.bond_couplings**2) / 8
+        variances = sums_at_nodes(graph, self.form.couplings**2 / 8)
         return one_try * math.exp(_LEAST_LOSS * (np.minimum(variances, 1) ** 2).sum())
 
     @cached_property

@@ -23,10 +23,10 @@ def fingerprints(forms: MemberForms) -> Hashes:
     graph = forms.graph
     steps = 2.0 ** (_BITS - (graph.n_nodes + graph.n_edges).bit_length() // 2)
     shared = hashlib.sha256(graph.derived(_graph_digest) + repr(float(forms.q)).encode()).digest()
-    hashes = np.zeros(forms.count, np.uint64) + np.uint64(int.from_bytes(shared[:8]))
+    hashes = np.full(forms.count, int.from_bytes(shared[:8]), np.uint64)
     kinds: list[np.ndarray] = [forms.couplings, forms.fields, forms.held + 1]
     for weight, terms in zip(_WEIGHTS, kinds, strict=True):
-        if (distinct := unrepeated(terms)).any():
+        if np.count_nonzero(distinct := unrepeated(terms)):
             hashes += weight * _row_hashes(_rounded(distinct, steps))
     return hashes
 

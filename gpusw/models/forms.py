@@ -11,6 +11,7 @@ from gpusw.errors import ArgumentError
 from gpusw.graphs.graph import Graph
 
 Floats = NDArray[np.float64]
+_NONE_HELD = np.broadcast_to(np.int16(-1), (1, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +26,6 @@ class PottsForm:
     couplings: Floats  # K: one number for all bonds, or one each
     fields: Floats | None  # H: shape (n_nodes, q), and read-only, since equal rows may be one
     clamps: dict[int, int]  # node: colour
-
-    def scaled(self, beta: float) -> "PottsForm":
-        fields = self.fields
-        if fields is not None:
-            fields = np.broadcast_to(beta * unrepeated(fields), fields.shape)
-        return replace(self, couplings=np.asarray(beta * self.couplings), fields=fields)
 
     def levelled(self) -> tuple["PottsForm", float]:
         """With each site's largest field at 0, where it rounds away no term that is added to it;
@@ -56,9 +51,11 @@ class PottsForm:
     def as_members(self) -> "MemberForms":
         """As a family of one."""
         fields = np.zeros((1, 1, 1)) if self.fields is None else self.fields[None]
-        held = np.full((1, self.graph.n_nodes if self.clamps else 1), -1, np.int16)
-        held[0, list(self.clamps)] = list(self.clamps.values())
-        return MemberForms(self.graph, self.q, 1, np.atleast_2d(self.couplings), fields, held)
+        held = _NONE_HELD
+        if self.clamps:
+            held = held.repeat(self.graph.n_nodes, axis=1)
+            held[0, list(self.clamps)] = list(self.clamps.values())
+        return MemberForms(self.graph, self.q, 1, self.couplings.reshape(1, -1), fields, held)
 
     def log_weight(self, colours: NDArray[np.integer]) -> Floats:
         """The log weight of each row of colours, whatever the clamps."""
@@ -118,6 +115,8 @@ def zero_fields(*shape: int) -> Floats:
 
 def sums_at_nodes(graph: Graph, values: Floats) -> Floats:
     """`Graph.sums_at_nodes`, for values that may have a first axis of members."""
+    if values.ndim == 0:
+        return values * graph.degrees
     rows = np.broadcast_to(values, (*values.shape[:-1], graph.n_edges))
     if rows.ndim == 1:
         return graph.sums_at_nodes(rows)
@@ -137,7 +136,7 @@ def compact(values: Floats) -> Floats:
 
 def unrepeated(values: Floats) -> Floats:
     """Without the copies that broadcasting made, along which it has length 1."""
-    return values[tuple(slice(None if stride else 1) for stride in values.strides)]
+    return values[tuple([slice(None if stride else 1) for stride in values.strides])]
 
 
 def per_bond(name: str, value: ArrayLike, graph: Graph) -> Floats:

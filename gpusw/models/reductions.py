@@ -123,7 +123,6 @@ def cluster_form(form: PottsForm) -> ClusterForm:
     ghost_colour = -1
     if form.fields is not None:
         ghost_colour, pulls = _pulls(unrepeated(form.fields))
-        pulls = np.broadcast_to(pulls, n_sites)
         if pulls.any():
             graph, couplings = _with_ghost(graph, couplings, pulls)
         else:
@@ -199,12 +198,14 @@ def _pulls(fields: Floats) -> tuple[int, Floats]:
 
 
 def _with_ghost(graph: Graph, couplings: Floats, pulls: Floats) -> tuple[Graph, Floats]:
-    pulled = np.flatnonzero(pulls)
-    is_whole = len(pulled) == graph.n_nodes
-    return (
-        graph.derived(_ghosted) if is_whole else _ghosted(graph, pulled),
-        compact(np.concatenate([np.broadcast_to(couplings, graph.n_edges), pulls[pulled]])),
-    )
+    """One pull may stand for every site's."""
+    if pulls.all():
+        ghosted = graph.derived(_ghosted)
+    else:
+        ghosted, pulls = _ghosted(graph, np.flatnonzero(pulls)), pulls[pulls != 0]
+    joined = np.empty(ghosted.n_edges)
+    joined[: graph.n_edges], joined[graph.n_edges :] = couplings, pulls
+    return ghosted, compact(joined)
 
 
 def _ghosted(graph: Graph, sites: NDArray[np.int64] | None = None) -> Graph:

@@ -38,8 +38,6 @@ class SpinModel(Immutable, ABC):
         1 / beta.
     by_temperature
         Whether the temperature was given, and not beta. Results then show it.
-    couplings
-        J for each bond: ``coupling`` times the graph's weights.
     field
         One value per node (Ising) or per node and colour (Potts).
     """
@@ -67,6 +65,11 @@ class SpinModel(Immutable, ABC):
         """The value at which each clamped label is held."""
         labels, held = self.graph.labels, self._clamped_colours.items()
         return MappingProxyType({labels[node]: int(self.palette[colour]) for node, colour in held})
+
+    @property
+    def couplings(self) -> Floats:
+        """J for each bond: ``coupling`` times the graph's weights."""
+        return np.broadcast_to(self._couplings, self.graph.n_edges)
 
     @property
     def has_infinite_field(self) -> bool:
@@ -218,17 +221,12 @@ class SpinModel(Immutable, ABC):
         return (given != 1 if self.palette[0] else given).astype(np.int16)
 
     def unit_form(self) -> tuple[PottsForm, float]:
-        """The model at beta = 1 as a `PottsForm`, and the constant that its log weight lacks."""
-        fields = self.site_terms(self.field, self.coupling)
-        if fields is not None:
-            fields = np.broadcast_to(fields, (self.graph.n_nodes, self.q))
-        couplings, clamps = self.agreement_gain * self._couplings, dict(self._clamped_colours)
-        return PottsForm(self.graph, self.q, couplings, fields, clamps), self._constant_term()
+        """As `form`, at beta = 1."""
+        return self._form_at(1.0)
 
     def form(self) -> tuple[PottsForm, float]:
         """The model as a `PottsForm`, and the constant that its log weight lacks."""
-        form, offset = self.unit_form()
-        return form.scaled(self.beta), self.beta * offset
+        return self._form_at(self.beta)
 
     @abstractmethod
     def site_terms(self, field: Floats, coupling: Floats) -> Floats | None:
@@ -257,10 +255,17 @@ class SpinModel(Immutable, ABC):
     @abstractmethod
     def _value_names(self) -> str: ...
 
+    def _form_at(self, beta: float) -> tuple[PottsForm, float]:
+        fields = self.site_terms(self.field, self.coupling)
+        if fields is not None:
+            fields = np.broadcast_to(beta * unrepeated(fields), (self.graph.n_nodes, self.q))
+        couplings = np.asarray(beta * (self.agreement_gain * self._couplings))
+        form = PottsForm(self.graph, self.q, couplings, fields, dict(self._clamped_colours))
+        return form, beta * self._constant_term()
+
     def _set_coupling(self, coupling: ArrayLike) -> None:
         self.coupling = per_bond("coupling", coupling, self.graph)
         self._couplings = compact(compact(self.graph.weights) * self.coupling)
-        self.couplings: Floats = np.broadcast_to(self._couplings, self.graph.n_edges)
 
     def _set_clamp(self, clamp: Mapping[Any, int] | None) -> None:
         if clamp is not None and not hasattr(clamp, "items"):

@@ -51,7 +51,12 @@ def threads(client: "Client") -> int:
 
 
 def map_shards(
-    client: "Client", work: Shard[T], request: Request, pace: Pace, numbers: range, origin: int
+    client: "Client",
+    work: Shard[T],
+    request: Request,
+    pace: Pace,
+    numbers: range,
+    counted_from: int,
 ) -> Iterator[T]:
     """The results of ranges that follow ``pace``, in order.
 
@@ -64,7 +69,7 @@ def map_shards(
             while numbers or waiting:
                 room = _SHARDS_AHEAD * max(1, _threads(client))
                 while numbers and len(waiting) < room:
-                    count = pace.next_length(numbers, origin)
+                    count = pace.next_length(numbers, counted_from)
                     waiting.append((count, client.submit(draw, *sent, numbers[:count], pure=False)))
                     numbers = numbers[count:]
                 result, seconds = waiting[0][1].result()

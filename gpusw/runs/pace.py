@@ -1,8 +1,8 @@
 """How long the ranges of a run are: long enough to be efficient, and no longer."""
 
 from gpusw.models import Family
-from gpusw.runs.sample_arrays import power_of_two
 from gpusw.sampling.request import Request
+from gpusw.sizes import floor_power_of_two
 
 _FIRST_SECONDS, _SECONDS = 0.05, 0.4
 #: A range doubles past its time while that speeds it up so much, as when a GPU is not yet full.
@@ -21,13 +21,13 @@ class Pace:
 
     def __init__(self, least: int, most: int) -> None:
         self._least = least
-        self._length = self._most = max(least, power_of_two(most))
+        self._length = self._most = max(least, floor_power_of_two(most))
         self._best_rate: float | None = None
 
     def fill_vectors(self, request: Request, numbers: range, cores: int, most: int) -> None:
         """Allow ranges of up to ``most``, where shorter ones would leave lanes or cores idle."""
         full = _CALLS_PER_CORE * cores * _samples_per_call(request, numbers)
-        self._length = self._most = max(self._most, power_of_two(max(min(full, most), cores)))
+        self._length = self._most = max(self._most, floor_power_of_two(max(min(full, most), cores)))
 
     def begin(self, request: Request, numbers: range, cores: int, workers: int = 0) -> None:
         """Start short, and leave each worker a few ranges."""
@@ -45,12 +45,12 @@ class Pace:
             self._length = self._bounded(max(rate * _SECONDS, growth * self._length))
             self._best_rate = max(self._best_rate, rate)
 
-    def next_length(self, numbers: range, origin: int) -> int:
-        """Of the first range of these. It ends at a multiple of its full length from ``origin``."""
-        return min(self._length - (numbers.start - origin) % self._length, len(numbers))
+    def next_length(self, numbers: range, counted_from: int) -> int:
+        """Of the first range of these. It ends a whole number of full lengths from that number."""
+        return min(self._length - (numbers.start - counted_from) % self._length, len(numbers))
 
     def _bounded(self, length: float) -> int:
-        return min(max(power_of_two(length), self._least), self._most)
+        return min(max(floor_power_of_two(length), self._least), self._most)
 
 
 def _samples_per_call(request: Request, numbers: range) -> int:

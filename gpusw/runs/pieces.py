@@ -3,8 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,11 +11,9 @@ from gpusw.runs.ranges import Cuts, Finished, T, Work, map_ranges
 from gpusw.runs.record import Record
 from gpusw.runs.sample_arrays import along
 from gpusw.runs.store import RunArrays
-from gpusw.sampling.drawing import draw_arrays, empty_arrays
-from gpusw.sampling.families import FamilySampler
+from gpusw.sampling.drawing import AnySampler, draw_arrays, empty_arrays
 from gpusw.sampling.request import Origin, Request
-from gpusw.sampling.sampler import Count, Sampler
-from gpusw.targets.cpu import Cpu
+from gpusw.sampling.sampler import Count
 from gpusw.targets.devices import target_for
 from gpusw.targets.launch import Array, Target
 
@@ -27,8 +24,7 @@ if TYPE_CHECKING:
 Piece = tuple[dict[str, np.ndarray], Origin]
 
 
-@dataclass(frozen=True)
-class Drawing:
+class Drawing(NamedTuple):
     """Row k of its run is sample number ``record.start + k``."""
 
     request: Request
@@ -38,73 +34,87 @@ class Drawing:
     report: Count = lambda row: None
 
     def silent(self) -> "Drawing":
-        return replace(self, report=lambda row: None)
+        return self._replace(report=lambda row: None)
 
-    def pieces(self, first: int, end: int, is_steady: bool = True) -> Iterator[Piece]:
+    def pieces(
+        self, first: int, end: int, is_steady: bool = True, target: Target | None = None
+    ) -> Iterator[Piece]:
         """Rows ``first`` to ``end``, in order."""
         work = functools.partial(draw_arrays, bonds=self.record.has_bonds)
-        for finished in self._map(work, first, end, Cuts(self._row_bytes, is_steady=is_steady)):
+        # Steady pieces go to a store, whose chunks are counted from the run's first row.
+        counted_from = self.record.start + (0 if is_steady else first)
+        cuts = Cuts(self._row_bytes, counted_from=counted_from, is_steady=is_steady)
+        for finished in self._map(work, first, end, cuts, target):
             yield finished.result, finished.origin
 
     def written(self, store: RunArrays, first: int, end: int) -> Iterator[tuple[int, Origin]]:
         """Have the workers write whole chunks. Each item is a count of rows, and its origin."""
         work = functools.partial(_draw_and_write, store, self.record.start)
-        for finished in self._map(work, first, end, Cuts(self._row_bytes, store.rows_per_chunk)):
+        cuts = Cuts(self._row_bytes, store.rows_per_chunk, counted_from=self.record.start)
+        for finished in self._map(work, first, end, cuts):
             yield finished.n, finished.origin
 
     def gathered(self, first: int, end: int, on_device: bool = False) -> Piece:
         """Rows ``first`` to ``end``, in the shapes of the record's layout."""
-        layout, origin = self.record.layout(end - first), Origin()
+        request, layout = self.request, self.record.layout(end - first)
         if on_device:
-            target = target_for(self.request.device, self.request.threads)
+            target = target_for(request.device, request.threads)
             with target.active():
-                return self._in_place(target, empty_arrays(target, layout), first, end)
-        arrays, start = empty_arrays(Cpu(1), layout), self.record.start
-        if self.client is None:
-            target = self.request.target(range(start + first, start + end))
-            if target.is_host:
-                return self._in_place(target, arrays, first, end)
-        row = 0
-        for drawn, source in self.pieces(first, end, is_steady=False):
-            count = self.record.count(drawn)
-            for name, array in arrays.items():
-                region = array[along(self.record.axis, row, row + count)]
-                region[...] = drawn[name].reshape(region.shape)
-            origin, row = origin.merged(source), row + count
-        return arrays, origin
+                arrays = empty_arrays(target.xp, layout)
+            return arrays, self._fill_in_place(arrays, first, end, target)
+        arrays, start = empty_arrays(np, layout), self.record.start
+        if self.client is not None:
+            return arrays, self._fill_by_copies(arrays, first, end)
+        target = request.target(range(start + first, start + end))
+        fill = self._fill_in_place if target.is_host else self._fill_by_copies
+        return arrays, fill(arrays, first, end, target)
 
     @property
     def _row_bytes(self) -> int:
         return self.record.sample_bytes()
 
-    def _in_place(self, target: Target, arrays: dict[str, Array], first: int, end: int) -> Piece:
+    def _fill_by_copies(
+        self, arrays: dict[str, Array], first: int, end: int, target: Target | None = None
+    ) -> Origin:
+        origin, row = Origin(), 0
+        for drawn, source in self.pieces(first, end, is_steady=False, target=target):
+            count = self.record.count(drawn)
+            for name, array in arrays.items():
+                region = array[along(self.record.axis, row, row + count)]
+                region[...] = drawn[name].reshape(region.shape)
+            origin, row = origin.merged(source), row + count
+        return origin
+
+    def _fill_in_place(
+        self, arrays: dict[str, Array], first: int, end: int, target: Target
+    ) -> Origin:
         axis, start = self.record.axis, self.record.start + first
 
-        def work(sampler: Sampler | FamilySampler, number: int, n: int, report: Count) -> None:
+        def work(sampler: AnySampler, number: int, n: int, report: Count) -> None:
             rows = along(axis, number - start, number - start + n)
             flat = {name: _flat(array, axis)[rows] for name, array in arrays.items()}
             sampler.fill_arrays(flat, number, report)
 
         # Only bonds are drawn in memory of their own.
-        cuts = Cuts(self._row_bytes if self.record.has_bonds else 0)
-        here, origin = (
-            replace(self, request=replace(self.request, device=target)),
-            Origin(target.name),
-        )
-        for finished in here._map(work, first, end, cuts):
+        cuts = Cuts(self._row_bytes if self.record.has_bonds else 0, counted_from=start)
+        origin = Origin(target.name)
+        for finished in self._map(work, first, end, cuts, target):
             origin = finished.origin
-        return arrays, origin
+        return origin
 
-    def _map(self, work: Work[T], first: int, end: int, cuts: Cuts) -> Iterator[Finished[T]]:
+    def _map(
+        self, work: Work[T], first: int, end: int, cuts: Cuts, target: Target | None = None
+    ) -> Iterator[Finished[T]]:
         start = self.record.start
-        origin = start if cuts.is_steady or cuts.step > 1 else start + first
+        numbers = range(start + first, start + end)
         return map_ranges(
             self.request,
             work,
-            range(start + first, start + end),
-            replace(cuts, origin=origin),
+            numbers,
+            cuts,
             self.client,
             lambda number: self.report(number - start),
+            target,
         )
 
 
@@ -115,12 +125,12 @@ def _flat(array: Array, axis: int) -> Array:
 
 def _draw_and_write(
     store: RunArrays,
-    origin: int,
-    sampler: Sampler | FamilySampler,
+    run_start: int,
+    sampler: AnySampler,
     first: int,
     n: int,
     report: Count,
 ) -> None:
     store.confirm()
     drawn = draw_arrays(sampler, first, n, report, bonds="bonds" in store.arrays)
-    store.write(first - origin, drawn)
+    store.write(first - run_start, drawn)

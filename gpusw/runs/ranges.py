@@ -6,7 +6,7 @@ A sample depends on its number alone, so a run may be cut wherever memory or the
 import functools
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from gpusw.errors import TooLargeError
@@ -15,6 +15,7 @@ from gpusw.runs.pace import Pace
 from gpusw.sampling.drawing import sampler_for
 from gpusw.sampling.request import Origin, Request
 from gpusw.sampling.sampler import Count
+from gpusw.targets.launch import Target
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -26,15 +27,14 @@ Work = Callable[[Any, int, int, Count], T]
 _SHARD_BYTES, _MOST_BATCHES = 1 << 27, 4
 
 
-@dataclass(frozen=True)
-class Cuts:
+class Cuts(NamedTuple):
     """How a run may be cut."""
 
     #: The memory that the work takes for each sample number.
     row_bytes: int
-    #: Ranges end at multiples of this power of two, counted from sample number ``origin``.
+    #: Ranges end at multiples of this power of two, counted from that sample number.
     step: int = 1
-    origin: int = 0
+    counted_from: int = 0
     #: Whether results should come steadily, and not in as few ranges as fit.
     is_steady: bool = False
     #: The work for each sample, as a multiple of drawing it.
@@ -55,39 +55,43 @@ def map_ranges(
     cuts: Cuts,
     client: "Client | None" = None,
     reached: Count = lambda number: None,
+    target: Target | None = None,
 ) -> Iterator[Finished[T]]:
     """Do the work on consecutive ranges that make up ``numbers``, and give the results in order.
 
-    ``reached`` gets the sample number below which all are done.
+    ``reached`` gets the sample number below which all are done. Without a client the work runs on
+    ``target``, by default the one that the request chooses.
     """
     if client is None:
-        yield from _here(request, work, numbers, cuts, reached)
+        target = target or request.target(numbers, cuts.effort)
+        yield from _here(request, target, work, numbers, cuts, reached)
         return
     pace = Pace(cuts.step, _SHARD_BYTES // max(cuts.row_bytes, 1))
     # Each thread of a worker takes a shard of its own.
     request = replace(request, threads=request.threads or 1)
-    shard = functools.partial(_whole_shard, work, replace(cuts, is_steady=False))
+    shard = functools.partial(_whole_shard, work, cuts._replace(is_steady=False))
     pace.begin(request, numbers, cores=1, workers=cluster.threads(client))
-    for results in cluster.map_shards(client, shard, request, pace, numbers, cuts.origin):
+    for results in cluster.map_shards(client, shard, request, pace, numbers, cuts.counted_from):
         for finished in results:
             yield finished
             reached(finished.first + finished.n)
 
 
 def _here(
-    request: Request, work: Work[T], numbers: range, cuts: Cuts, reached: Count
+    request: Request, target: Target, work: Work[T], numbers: range, cuts: Cuts, reached: Count
 ) -> Iterator[Finished[T]]:
-    target = request.target(numbers, cuts.effort)
     sampler = sampler_for(request, target)
-    with target.active():
-        most = target.batch_bytes() // cuts.row_bytes if cuts.row_bytes else len(numbers) * 2
+    most = 2 * len(numbers)
+    if cuts.row_bytes:
+        with target.active():
+            most = target.batch_bytes() // cuts.row_bytes
     pace = Pace(cuts.step, most)
     if target.is_host and (cuts.is_steady or most < len(numbers)):
         pace.fill_vectors(request, numbers, target.cores, _MOST_BATCHES * most)
     if cuts.is_steady:
         pace.begin(request, numbers, target.cores)
     while numbers:
-        first, n = numbers.start, pace.next_length(numbers, cuts.origin)
+        first, n = numbers.start, pace.next_length(numbers, cuts.counted_from)
         began = time.perf_counter()
         try:
             with target.active():

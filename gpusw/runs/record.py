@@ -61,15 +61,12 @@ class Record:
 
     def layout(self, n: int) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
         """The shape and the type of each array of ``n`` samples."""
-        graph, rows = self.model.graph, dict[str, tuple[int, ...]]()
-        if not isinstance(model_records.base_of(self.model), RandomCluster):
-            rows["spins"] = graph.shape
-        if self.has_bonds or not rows:
-            rows["bonds"] = (graph.n_edges,)
-        return {
-            name: ((*self.members, n, *row), self.values_of(name).dtype)
-            for name, row in rows.items()
-        }
+        base, counts, layout = model_records.base_of(self.model), (*self.members, n), {}
+        if not isinstance(base, RandomCluster):
+            layout["spins"] = (counts + base.graph.shape, base.palette.dtype)
+        if self.has_bonds or not layout:
+            layout["bonds"] = ((*counts, base.graph.n_edges), _BOND_VALUES.dtype)
+        return layout
 
     def check_layout(self, arrays: Mapping[str, Shaped]) -> None:
         found = {name: (array.shape, array.dtype) for name, array in arrays.items()}

@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from gpusw.arguments import to_host
+from gpusw.sizes import floor_power_of_two
 
 _BLOCK_BYTES = 1 << 24
 #: This many stay in a core's cache for several passes.
@@ -69,17 +70,12 @@ def size_in_bytes(array: SampleArray) -> int:
     return math.prod(array.shape) * array.dtype.itemsize
 
 
-def power_of_two(limit: float) -> int:
-    """The largest that is at most ``limit``, or else 1."""
-    return 1 << (max(1, int(limit)).bit_length() - 1)
-
-
 def block_regions(array: SampleArray, axis: int) -> Iterator[Region]:
     """The array in C order, a few megabytes at a time. ``axis`` counts its samples."""
     first_length = array.shape[0]
     item_bytes = max(1, math.prod(array.shape[1:]) * array.dtype.itemsize)
     if axis == 0 or item_bytes <= _BLOCK_BYTES:
-        step = power_of_two(_BLOCK_BYTES // item_bytes)
+        step = floor_power_of_two(_BLOCK_BYTES // item_bytes)
         for first in range(0, first_length, step):
             yield (slice(first, min(first + step, first_length)),)
     else:

@@ -14,7 +14,8 @@ import numpy as np
 
 from gpusw.arguments import import_extra
 from gpusw.files import sync_folder
-from gpusw.runs.sample_arrays import Region, power_of_two
+from gpusw.runs.sample_arrays import Region
+from gpusw.sizes import floor_power_of_two
 
 if TYPE_CHECKING:
     import zarr
@@ -36,10 +37,12 @@ def require_zarr() -> ModuleType:
 def chunk_lengths(members: tuple[int, ...], row_bytes: int) -> tuple[int, ...]:
     """A chunk's length along the members, if there are any, and along the rows."""
     if not members:
-        return (power_of_two(_CHUNK_BYTES // row_bytes),)
+        return (floor_power_of_two(_CHUNK_BYTES // row_bytes),)
     [count] = members
-    together = power_of_two(min(_CHUNK_BYTES // row_bytes, math.ceil(count / _CHUNKS_PER_RANGE)))
-    return together, power_of_two(_CHUNK_BYTES // (together * row_bytes))
+    together = floor_power_of_two(
+        min(_CHUNK_BYTES // row_bytes, math.ceil(count / _CHUNKS_PER_RANGE))
+    )
+    return together, floor_power_of_two(_CHUNK_BYTES // (together * row_bytes))
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import itertools
 import math
 import weakref
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -54,6 +54,8 @@ class Prepared:
         self._made: dict[str, Method | str] = {}
         self._ready: dict[str, Method | str] = {}
         self._stages: Stages | None = None
+        #: The latest answer of `stages`, and its ``end``. One call of `sample` asks several times.
+        self._latest_stages: tuple[int, list[Stage]] = (-1, [])
 
     def get(self, name: str) -> Method | str:
         """The method, prepared; or why it cannot serve."""
@@ -79,21 +81,24 @@ class Prepared:
             raise ArgumentError(f"{name} cannot serve this model: {method}. {self.advice(name)}")
         return method
 
-    def spans(self, name: str, first: int, end: int) -> Iterator[tuple[Method, int, int]]:
+    def spans(self, name: str, first: int, end: int) -> list[tuple[Method, int, int]]:
         """The sample numbers from ``first`` to ``end``, cut where the method changes."""
         if name != AUTO:
-            yield self.method(name), first, end
-            return
-        stages = self.stages(max(end, first + 1))
-        ends = [*(stage.first for stage in stages[1:]), math.inf]
-        for stage, stage_end in zip(stages, ends, strict=True):
-            if stage_end > first:
-                yield stage.method, max(first, stage.first), int(min(end, stage_end))
+            return [(self.method(name), first, end)]
+        spans = []
+        for stage in reversed(self.stages(max(end, first + 1))):
+            spans.append((stage.method, max(first, stage.first), end))
+            if (end := stage.first) <= first:
+                break
+        return spans[::-1]
 
     def stages(self, end: int) -> list[Stage]:
         """Those of ``auto``, for the sample numbers below ``end``."""
-        if not (stages := self._stages_if_any(end)):
-            raise ArgumentError(f"no method can serve this model. {self.refusals()}")
+        latest_end, stages = self._latest_stages
+        if end != latest_end:
+            if not (stages := self._stages_if_any(end)):
+                raise ArgumentError(f"no method can serve this model. {self.refusals()}")
+            self._latest_stages = end, stages
         return stages
 
     def explanation(self) -> Explanation:
@@ -158,15 +163,15 @@ _prepared: "weakref.WeakKeyDictionary[Model, Prepared]" = weakref.WeakKeyDiction
 
 
 def prepared(model: Model | Family) -> Prepared:
+    if isinstance(model, Model):
+        return _prepared.get(model) or _prepared.setdefault(model, Prepared(Problem(model)))
     if isinstance(model, Family):
         raise ArgumentTypeError(
             "only sample and scan take a family; give one of its members, such as family[0]"
         )
-    if not isinstance(model, Model):
-        raise ArgumentTypeError(
-            f"the model must be an Ising, Potts or RandomCluster, not a {type(model).__name__}"
-        )
-    return _prepared.get(model) or _prepared.setdefault(model, Prepared(Problem(model)))
+    raise ArgumentTypeError(
+        f"the model must be an Ising, Potts or RandomCluster, not a {type(model).__name__}"
+    )
 
 
 def explain(model: Model) -> Explanation:

@@ -72,7 +72,7 @@ class Coupler:
                 # Only these units' rows, since a kernel's first use on a GPU copies all it gets.
                 units, first = numbers, max(int(numbers[0]) * method.unit, start)
                 items = rows.items[first - start : (int(units[-1]) + 1) * method.unit - start]
-                theirs = rows._replace(items=items, first=first, n_rows=len(items))
+                theirs = Rows(items, first, len(items), rows.length, rows.base, rows.step)
             else:
                 which, offsets = np.divmod(numbers - first_unit, per_member)
                 units, theirs = (members.places[which] << MEMBER_SHIFT) + first_unit + offsets, rows
@@ -88,10 +88,11 @@ class Coupler:
             cause = self._cause(f"sample {first_unit + offset}")
             return self._error(f"member {members.numbers[which]}: {cause}", _RAISE_THE_LIMIT)
 
-        at_once = 1
+        at_once, lone_share = 1, 0.0
         if jobs > 1:
             idle = new_run(target, keys, np.empty(0, np.int64), 1)
             at_once = method.jobs_at_once(target, idle, rows, jobs)
+            lone_share = method.lone_share(target, rows, jobs)
         driver = Driver(
             attempt,
             lambda sweeps: method.cost(sweeps) / target.cores,
@@ -99,7 +100,7 @@ class Coupler:
             self.schedule,
             self.max_sweeps,
             failure,
-            method.lone_share(target, rows, jobs),
+            lone_share,
         )
         driver.run(
             first_unit, first_unit + jobs, lambda unit: reached(min(unit * method.unit, end))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from types import ModuleType
 
 import numpy as np
 
@@ -15,26 +16,27 @@ from gpusw.targets.launch import Array, Target
 
 #: The shape and the type of ``spins`` and of ``bonds``, for those that are kept.
 Layout = Mapping[str, tuple[tuple[int, ...], np.dtype]]
+AnySampler = Sampler | FamilySampler
 _ADVICE = "use estimate, which keeps no states, or stream the samples to a .zarr store"
 
 
-def sampler_for(request: Request, target: Target) -> Sampler | FamilySampler:
+def sampler_for(request: Request, target: Target) -> AnySampler:
     kind = FamilySampler if isinstance(request.model, Family) else Sampler
     return kind(request, target)
 
 
-def empty_arrays(target: Target, layout: Layout) -> dict[str, Array]:
+def empty_arrays(xp: ModuleType, layout: Layout) -> dict[str, Array]:
     size = sum(math.prod(shape) * dtype.itemsize for shape, dtype in layout.values())
-    if target.is_host:
+    if xp is np:
         require_memory("keeping the samples", size, _ADVICE)
     try:
-        return {name: target.xp.empty(*kind) for name, kind in layout.items()}
+        return {name: xp.empty(*kind) for name, kind in layout.items()}
     except MemoryError:
         raise TooLargeError(f"the samples need {size / 1e9:,.1f} GB; {_ADVICE}") from None
 
 
 def draw_arrays(
-    sampler: Sampler | FamilySampler, start: int, n: int, report: Count, *, bonds: bool
+    sampler: AnySampler, start: int, n: int, report: Count, *, bonds: bool
 ) -> dict[str, np.ndarray]:
     """Flat ``spins`` and ``bonds``, for those that are kept, on the host."""
     problem, xp = sampler.problem, sampler.target.xp

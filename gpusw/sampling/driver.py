@@ -39,7 +39,8 @@ class Schedule:
 
     def learn(self, times: Units) -> None:
         if self.learns and len(times) and len(self.times) < _ENOUGH_TIMES:
-            known = np.sort(np.concatenate([self.times, times[:_ENOUGH_TIMES]]))
+            known = np.concatenate([self.times, times[:_ENOUGH_TIMES]])
+            known.sort()
             quantile = int(known[int(_QUANTILE * len(known))])
             self.times, self.start = known, round(quantile * (1 + 0.4 / len(known)))
 
@@ -114,7 +115,7 @@ class Driver:
 
     def _restart(self, units: Units, times: Units, failed: int, is_first: bool = False) -> Units:
         """Fill in the times that are still 0 after an attempt from ``failed`` sweeps back."""
-        if times.all():
+        if np.count_nonzero(times) == len(times):
             return times
         waiting = np.flatnonzero(times == 0)
         if failed >= self.max_sweeps:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 
 from gpusw import pulse
@@ -31,23 +31,19 @@ class State:
 
 #: True for a bar on standard error, or a function of (done, total). A `State` is kept up to date.
 Progress = bool | Report | State | None
+_SILENCE: AbstractContextManager[Report] = nullcontext(lambda done, total: None)
 
 
-@contextmanager
-def reporting(progress: Progress, what: str = "sampling") -> Iterator[Report]:
+def reporting(progress: Progress, what: str = "sampling") -> AbstractContextManager[Report]:
     if progress is None or progress is False:
-        yield lambda done, total: None
-    elif progress is True:
-        with bar(state := State(), what), reporting(state) as report:
-            yield report
-    elif isinstance(progress, State):
-        with pulse.listening(progress.hear):
-            yield progress.count
-    elif callable(progress):
-        with _repeating(progress) as report:
-            yield report
-    else:
-        raise ArgumentTypeError(f"progress must be True, None or a function, not {progress!r}")
+        return _SILENCE
+    if progress is True:
+        return _showing(what)
+    if isinstance(progress, State):
+        return _updating(progress)
+    if callable(progress):
+        return _repeating(progress)
+    raise ArgumentTypeError(f"progress must be True, None or a function, not {progress!r}")
 
 
 @contextmanager
@@ -69,6 +65,18 @@ def bar(state: State, what: str) -> Iterator[None]:
 
     with Live(get_renderable=render, console=console):
         yield
+
+
+@contextmanager
+def _showing(what: str) -> Iterator[Report]:
+    with bar(state := State(), what), _updating(state) as report:
+        yield report
+
+
+@contextmanager
+def _updating(state: State) -> Iterator[Report]:
+    with pulse.listening(state.hear):
+        yield state.count
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What is to be drawn, and what drew it."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from gpusw.models import Family, Model
 from gpusw.sampling.choice import AUTO, prepared
 from gpusw.sampling.seeds import key_for
 from gpusw.targets.demand import Demand
-from gpusw.targets.devices import check_device, target_for
+from gpusw.targets.devices import check_device, may_have_gpu, target_for
 from gpusw.targets.launch import Target
 
 COMPONENTS = ("label-propagation", "cugraph")
@@ -27,6 +28,7 @@ class Origin(NamedTuple):
     device: str = ""
     method: str = ""
 
+    @functools.lru_cache  # noqa: B019
     def merged(self, later: "Origin") -> "Origin":
         devices, methods = (
             dict.fromkeys(filter(None, f"{mine}, {theirs}".split(", ")))
@@ -85,14 +87,14 @@ class Request:
 
     def target(self, numbers: range, effort: float = 1) -> Target:
         """The device for these samples, if each takes ``effort`` times the work of drawing it."""
-        if self.device != "auto":
+        if self.device != "auto" or not may_have_gpu():
             return target_for(self.device, self.threads)
         demand = self.demand(numbers.start, numbers.stop)
-        demand = demand._replace(nanoseconds=demand.nanoseconds * effort)
-        if effort > 2:
-            # Most of the work is then Markov steps, which may run on one thread for each chain.
-            demand = demand._replace(parallelism=1)
-        return target_for(self.device, self.threads, demand)
+        # Markov steps, where they are most of the work, may run on one thread for each chain.
+        parallelism = 1 if effort > 2 else demand.parallelism
+        return target_for(
+            self.device, self.threads, Demand(demand.nanoseconds * effort, demand.jobs, parallelism)
+        )
 
     def demand(self, first: int, end: int) -> Demand:
         """About how much work these sample numbers are."""
@@ -100,9 +102,10 @@ class Request:
             graph, samples = self.model.graph, len(self.model) * (end - first)
             size = graph.n_nodes + graph.n_edges
             return Demand(_MEMBER_NANOSECONDS * size * samples, samples, graph.n_edges // 32)
-        if self.method == AUTO and prepared(self.model).stages(end)[-1].forecast.sample == math.inf:
+        methods = prepared(self.model)
+        if self.method == AUTO and methods.stages(end)[-1].forecast.sample == math.inf:
             return Demand(math.inf, 1)
-        spans = list(prepared(self.model).spans(self.method, first, end))
+        spans = methods.spans(self.method, first, end)
         nanoseconds = sum(method.rough_nanoseconds * (high - low) for method, low, high in spans)
         # Samples that share a word's bits are one job, while those in lanes get a thread each.
         together, parallelism = spans[-1][0].samples_per_call, spans[-1][0].parallelism

@@ -67,6 +67,9 @@ class Stages:
         return [same[-1]._replace(first=same[0].first) for same in runs]
 
     def _begin(self) -> None:
+        for method, (study, _) in list(self._pending.items()):
+            if study.nanoseconds == 0:
+                self._study(method)
         while True:
             soonest = min([self._patience, *map(_first_sample, self._known.values())])
             prices = {

@@ -1,6 +1,5 @@
 """Moves that take given states to new ones, and leave the model's law as it is."""
 
-import dataclasses
 import math
 import weakref
 from abc import ABC, abstractmethod
@@ -249,7 +248,7 @@ class SiteStepper(Stepper):
     def _launch(self, key: int, rows: Rows, steps: int) -> Launch:
         bounding, groups = self._tables
         return Launch(
-            dataclasses.replace(bounding, function=sliced_steps),
+            bounding._replace(function=sliced_steps),
             (cluster_steps.Steps(key, steps), rows, *groups),
             jobs=len(_groups(rows)),
             parallelism=self.parallelism,

@@ -56,7 +56,7 @@ class Cpu(Target):
 
         entry = load(placement.variant)
         control = np.zeros(2, np.int64)
-        values = [address(it) if getattr(it, "ndim", 0) else int(it) for it in placement.values]
+        values = [it if type(it) is int else _as_integer(it) for it in placement.values]
         # A page apart, so that no thread's prefetching takes another's cache lines.
         stride = placement.team_bytes + 4096
         memory = np.empty(threads * stride, np.uint8)
@@ -91,7 +91,15 @@ class Cpu(Target):
 
 
 def address(array: Array) -> int:
-    return array.ctypes.data
+    """``array.ctypes.data``, which is too slow for the dozen arrays of a short launch.
+
+    NumPy's ABI puts that pointer straight after the head of the object.
+    """
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+
+
+def _as_integer(value: Array | np.integer | np.bool_) -> int:
+    return address(value) if isinstance(value, np.ndarray) and value.ndim else int(value)
 
 
 @functools.cache

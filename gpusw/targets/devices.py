@@ -53,11 +53,11 @@ def target_for(
     """
     if isinstance(device, Target):
         return device
-    check_device(device)
     if device == "cpu":
         return Cpu(threads)
     if device == "auto":
         return _sooner(Cpu(threads), demand)
+    check_device(device)
     return _gpu(int(device.partition(":")[2] or 0))
 
 
@@ -74,6 +74,11 @@ def describe_gpus() -> dict[str, str]:
     return {gpu.name: gpu.description() for gpu in gpus}
 
 
+def may_have_gpu() -> bool:
+    """Whether the driver and the packages are there. This does not start CUDA."""
+    return _why_not_installed() is None
+
+
 def why_no_cuda() -> str | None:
     """Start CUDA, or say what prevents that."""
     if reason := _why_not_installed():
@@ -87,13 +92,16 @@ def why_no_cuda() -> str | None:
 
 
 def _sooner(cpu: Cpu, demand: Demand | None) -> Target:
+    if not may_have_gpu():
+        return cpu
+
     def saving(processors: int) -> float:
         if demand is None:
             return _START_NANOSECONDS
         return demand.on_cpu(cpu.cores) - demand.on_gpu(processors) - _CALL_NANOSECONDS
 
     # A hopeless job is infinite on both, and its saving of NaN keeps it on the CPU.
-    if not saving(_HOPED_PROCESSORS) > 0 or _why_not_installed():
+    if not saving(_HOPED_PROCESSORS) > 0:
         return cpu
     if _history.started_by is None:
         # Starting only once it would have paid at most doubles the cost of a loop of small jobs.

@@ -3,7 +3,6 @@
 import functools
 import itertools
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -31,8 +30,7 @@ class Parameter(NamedTuple):
 _INTEGER, _REAL = Parameter(NUMBER, "int64"), Parameter(NUMBER, "float64")
 
 
-@dataclass(frozen=True)
-class Variant:
+class Variant(NamedTuple):
     """All that one compiled form of a kernel depends on."""
 
     kernel: Kernel
@@ -54,8 +52,7 @@ class Variant:
         return f"{self.kernel.function.__module__}.{self.name} {self.width}x{self.lanes} {shape}"
 
 
-@dataclass(frozen=True)
-class Placement:
+class Placement(NamedTuple):
     """A launch's values as arrays and integers: a `Space` is its offset, and a float its bits."""
 
     variant: Variant
@@ -70,10 +67,9 @@ def place(launch: Launch, width: int, lanes: int, fast_limit: int = 0) -> Placem
     values: list[Any] = [_BOARD, *launch.values()]
     forms = tuple([_INTEGER if type(value) is int else _form(value) for value in values])
     groups = tuple(map(type, launch.groups))
-    variant, offsets, used = _placed(launch.kernel, groups, forms, width, lanes, fast_limit)
-    for index, form in enumerate(forms):
-        if form is _REAL:
-            values[index] = int(np.float64(values[index]).view(np.int64))
+    variant, reals, offsets, used = _placed(launch.kernel, groups, forms, width, lanes, fast_limit)
+    for index in reals:
+        values[index] = int(np.float64(values[index]).view(np.int64))
     for index, offset in offsets.items():
         values[index] = offset
     return Placement(variant, values, used[SPACE], used[FAST_SPACE])
@@ -104,7 +100,8 @@ def _array_of(dtype: type | np.dtype) -> Parameter:
 def _placed(
     kernel: Kernel, groups: tuple[type, ...], forms: tuple[Parameter | Space, ...], width: int,
     lanes: int, fast_limit: int,
-) -> tuple[Variant, dict[int, int], dict[str, int]]:  # fmt: skip
+) -> tuple[Variant, list[int], dict[int, int], dict[str, int]]:  # fmt: skip
+    """The variant, the places of the floats, each space's offset, and the bytes of each memory."""
     parameters, offsets = [], {}
     used, memory = {SPACE: 0, FAST_SPACE: 0}, FAST_SPACE
     for index, form in enumerate(forms):
@@ -117,7 +114,8 @@ def _placed(
         parameters.append(Parameter(memory, _array_of(form.dtype).item))
         offsets[index] = used[memory]
         used[memory] += size
-    return Variant(kernel, groups, tuple(parameters), width, lanes), offsets, used
+    reals = [index for index, form in enumerate(forms) if form == _REAL]
+    return Variant(kernel, groups, tuple(parameters), width, lanes), reals, offsets, used
 
 
 def entry_point(

@@ -1,5 +1,6 @@
 """A kernel launch, described without reference to a device."""
 
+import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -22,6 +23,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _ALIGNMENT = 64
+_ALWAYS_ACTIVE = nullcontext()
 _JOBS_PER_COLUMN = 32
 _NANOSECONDS_PER_TICKET = 5_000
 
@@ -39,8 +41,7 @@ class Space(NamedTuple):
         return -(-size // _ALIGNMENT) * _ALIGNMENT
 
 
-@dataclass(frozen=True)
-class Kernel:
+class Kernel(NamedTuple):
     """A function ``(team, job, *groups)``, and what is fixed when it is compiled."""
 
     function: Callable[..., None]
@@ -85,7 +86,7 @@ class Launch:
         return Demand(calls * together * self.nanoseconds, calls, self.parallelism)
 
     def values(self) -> list[Any]:
-        return [value for group in self.groups for value in group]
+        return [*itertools.chain(*self.groups)]
 
     def jobs_per_ticket(self, lanes: int) -> int:
         """For a team of one."""
@@ -124,7 +125,7 @@ class Target(ABC):
 
     def active(self) -> AbstractContextManager[Any]:
         """The context in which `xp` works on this device."""
-        return nullcontext()
+        return _ALWAYS_ACTIVE
 
     def side_by_side(
         self, run: Callable[[Task], Result], tasks: Iterable[Task]
