@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -385,5 +386,5 @@ def _stacked(family: Family, members: list[Estimates]) -> Estimates:
     return replace(members[0], estimates=stacked, model=str(family))
 
 
-def _flat(xp: Any, states: Any) -> Any:
+def _flat(xp: ModuleType, states: Array) -> Array:
     return xp.ascontiguousarray(states).reshape(len(states), states.size // len(states))

@@ -9,11 +9,11 @@ from pathlib import Path
 from gpusw.arguments import whole_number
 from gpusw.errors import ArgumentError
 from gpusw.graphs import readers
-from gpusw.graphs.convert import Instance
 from gpusw.graphs.graph import Graph
 from gpusw.graphs.lattices import KINDS, complete_graph, lattice
 from gpusw.graphs.pairs import SYMMETRISE_RULES
 from gpusw.models.instances import read_instance
+from gpusw.models.ising import Instance
 
 Source = Graph | Instance
 

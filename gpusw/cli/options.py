@@ -15,9 +15,9 @@ from gpusw.arguments import finite_array, import_extra, whole_number
 from gpusw.cli import graph_options, messages
 from gpusw.errors import ArgumentError, ClusterError
 from gpusw.files import check_writable
-from gpusw.graphs.convert import Instance
 from gpusw.methods import METHODS
 from gpusw.models import Family, Ising, Model, Potts, RandomCluster
+from gpusw.models.ising import Instance
 from gpusw.sampling.request import COMPONENTS
 from gpusw.targets.devices import why_no_cuda
 

@@ -3,24 +3,19 @@
 import os
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpusw.arguments import finite_array, to_host
+from gpusw.arguments import to_host
 from gpusw.errors import ArgumentError, ArgumentTypeError
 from gpusw.graphs.columns import Weight, choose_weight, may_be_weights, named_ends
 from gpusw.graphs.graph import Graph, Reading
 from gpusw.graphs.matrices import align_names, graph_from_matrix, require_square
-from gpusw.graphs.pairs import Floats, Pairs, number_ids
+from gpusw.graphs.pairs import Labels, Pairs, number_ids
 
-
-class Instance(NamedTuple):
-    """A source that brings a whole Ising model but for beta, in gpusw's signs."""
-
-    graph: Graph
-    field: Floats
-    values: tuple[int, int]
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def as_graph(source: Any, *, weight: Weight = None, symmetrise: str | None = None) -> Graph:
@@ -62,20 +57,8 @@ def as_graph(source: Any, *, weight: Weight = None, symmetrise: str | None = Non
     raise ArgumentTypeError(f"a {type(source).__name__} is not a graph; {_advice(source)}")
 
 
-def is_bqm(source: Any) -> bool:
+def is_bqm(source: object) -> bool:
     return _derives_from(source, "dimod", "BinaryQuadraticModel")
-
-
-def bqm_instance(bqm: Any) -> Instance:
-    """A dimod model's biases are energies, so the signs flip."""
-    labels = list(bqm.variables)
-    if not labels:
-        raise ArgumentError("the BinaryQuadraticModel has no variables")
-    linear, (rows, columns, quadratic), _ = bqm.to_numpy_vectors(labels)
-    couplings = -finite_array("the quadratic biases", quadratic)
-    graph = Graph(np.column_stack([rows, columns]), weights=couplings, labels=labels)
-    field = -finite_array("the linear biases", linear)
-    return Instance(graph, field, (min(bqm.vartype.value), 1))
 
 
 def graph_from_networkx(
@@ -114,13 +97,13 @@ def noted(graph: Graph, **facts: Any) -> Graph:
     return graph
 
 
-def _derives_from(source: Any, package: str, name: str) -> bool:
+def _derives_from(source: object, package: str, name: str) -> bool:
     """`isinstance`, without importing the package."""
     bases = ((base.__module__.partition(".")[0], base.__name__) for base in type(source).__mro__)
     return (package, name) in bases
 
 
-def _advice(source: Any) -> str:
+def _advice(source: object) -> str:
     if is_bqm(source):
         return "its linear terms would be lost, so use Ising(bqm, beta)"
     if isinstance(source, str | os.PathLike):
@@ -130,7 +113,7 @@ def _advice(source: Any) -> str:
     return "give a Graph, a NetworkX or cuGraph graph, or a square NumPy, SciPy or pandas matrix"
 
 
-def _from_pandas(frame: Any, weight: Weight, symmetrise: str | None) -> Graph:
+def _from_pandas(frame: "pd.DataFrame", weight: Weight, symmetrise: str | None) -> Graph:
     names = frame.columns.tolist()
     if (ends := named_ends(names)) and set(names) != set(frame.index[: len(names) + 1]):
         return _from_edge_table(frame, [names[end] for end in ends], weight, symmetrise)
@@ -144,11 +127,11 @@ def _from_pandas(frame: Any, weight: Weight, symmetrise: str | None) -> Graph:
 
 
 def _from_edge_table(
-    frame: Any,
+    frame: "pd.DataFrame",
     ends: list[Hashable],
     weight: Weight,
     symmetrise: str | None,
-    nodes: Any = (),
+    nodes: Labels = (),
     parallel: bool = False,
 ) -> Graph:
     """A pandas table of edges. ``nodes`` may add some that have none."""
@@ -176,7 +159,7 @@ def _from_cugraph(source: Any, weight: Weight, symmetrise: str | None) -> Graph:
     frame = source.view_edge_list().to_pandas()
     frame.columns = frame.columns.fillna("weight")
     given = [source.source_columns, source.destination_columns]
-    ends: list[Any] = ["src", "dst"] if given[0] is None else np.hstack(given).tolist()
+    ends: list[Hashable] = ["src", "dst"] if given[0] is None else np.hstack(given).tolist()
     if len(ends) != 2:
         raise ArgumentTypeError("a cuGraph graph must have one column for each end of an edge")
     if weight is None:

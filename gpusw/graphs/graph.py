@@ -169,7 +169,7 @@ class Graph:
     def _numbers(self) -> dict[Hashable, int]:
         return {label: number for number, label in enumerate(self.labels)}
 
-    def _index_at(self, geometry: Geometry, site: tuple[Any, ...]) -> int:
+    def _index_at(self, geometry: Geometry, site: tuple[int, ...]) -> int:
         try:
             number = int(np.ravel_multi_index(site, geometry.shape))
         except (TypeError, ValueError):
@@ -180,7 +180,7 @@ class Graph:
             raise ArgumentError(f"the mask leaves out site {site}")
         return int(np.count_nonzero(geometry.mask.ravel()[:number]))
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         """What is derived from a graph is kept, so each attribute is set only once."""
         if name != "reading" and getattr(self, name, None) is not None:
             raise ImmutableError(f"a graph's {name} cannot be changed; make a new Graph")
@@ -188,13 +188,13 @@ class Graph:
             value.flags.writeable = False
         super().__setattr__(name, value)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         for name, value in state.items():
             if isinstance(value, np.ndarray):
                 value.flags.writeable = False
             vars(self)[name] = value
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_derived": {}}
 
     def __repr__(self) -> str:

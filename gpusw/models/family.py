@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator, Mapping
 from types import MappingProxyType
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,6 +14,9 @@ from gpusw.graphs.graph import Graph
 from gpusw.models.forms import Floats, MemberForms, compact, unrepeated
 from gpusw.models.random_cluster import RandomCluster, couplings_of
 from gpusw.models.spin_model import MAX_IN_FIELDS, SpinModel, betas, temperatures
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Family:
@@ -206,7 +209,7 @@ def _clamps(given: ArrayLike) -> Floats:
         raise ArgumentTypeError("clamp must be numbers, with NaN where a node is free") from None
 
 
-def _by_label(base: SpinModel | RandomCluster, name: str, table: Any) -> Floats:
+def _by_label(base: SpinModel | RandomCluster, name: str, table: "pd.DataFrame") -> Floats:
     """A table's columns, in the order of the nodes. Nodes without one are free, or in no field."""
     nodes = [base.graph.index(label) for label in table.columns]
     if len(set(nodes)) < len(nodes):

@@ -1,6 +1,6 @@
 """Models never change, since the tables that are prepared from them are kept."""
 
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Immutable:
         if self._is_sealed:
             raise ImmutableError(f"a model's {name} cannot be changed; {self._HOW_TO_VARY}")
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         self._require_unsealed(name)
         super().__setattr__(name, value)
 
@@ -44,16 +44,16 @@ class Immutable:
         self._require_unsealed(name)
         super().__delattr__(name)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: _without_repeats(value) for name, value in vars(self).items()}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         for name, value in state.items():
             vars(self)[name] = np.broadcast_to(*value) if isinstance(value, _Broadcast) else value
         self._seal()
 
 
-def _without_repeats(value: Any) -> Any:
+def _without_repeats(value: object) -> object:
     if not isinstance(value, np.ndarray) or all(value.strides):
         return value
     return _Broadcast(unrepeated(value), value.shape)

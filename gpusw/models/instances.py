@@ -7,14 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from gpusw.errors import ArgumentError
-from gpusw.graphs.convert import Instance, noted
+from gpusw.files import FilePath
+from gpusw.graphs.convert import noted
 from gpusw.graphs.pairs import Pairs
 from gpusw.graphs.readers.edge_lists import edge_rows
-from gpusw.graphs.readers.files import FilePath, Input, reading
+from gpusw.graphs.readers.files import Input, reading
 from gpusw.graphs.readers.formats import QUBO, UAI, VARTYPE
 from gpusw.graphs.readers.layout import find_layout, without_counts
 from gpusw.graphs.readers.table import Table
-from gpusw.models.ising import Ising
+from gpusw.models.ising import Instance, Ising
 
 SPINS, BITS = (-1, 1), (0, 1)
 

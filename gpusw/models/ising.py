@@ -1,16 +1,37 @@
 """The Ising model."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gpusw.arguments import finite_array, one_of
 from gpusw.errors import ArgumentError
-from gpusw.graphs.convert import Instance, as_graph, bqm_instance, is_bqm
+from gpusw.graphs.convert import as_graph, is_bqm
+from gpusw.graphs.graph import Graph
 from gpusw.models.forms import Floats, sums_at_nodes, unrepeated
 from gpusw.models.spin_model import Field, SpinModel
+
+
+class Instance(NamedTuple):
+    """A source that brings a whole Ising model but for beta, in gpusw's signs."""
+
+    graph: Graph
+    field: Floats
+    values: tuple[int, int]
+
+
+def _bqm_instance(bqm: Any) -> Instance:
+    """A dimod model's biases are energies, so the signs flip."""
+    labels = list(bqm.variables)
+    if not labels:
+        raise ArgumentError("the BinaryQuadraticModel has no variables")
+    linear, (rows, columns, quadratic), _ = bqm.to_numpy_vectors(labels)
+    couplings = -finite_array("the quadratic biases", quadratic)
+    graph = Graph(np.column_stack([rows, columns]), weights=couplings, labels=labels)
+    field = -finite_array("the linear biases", linear)
+    return Instance(graph, field, (min(bqm.vartype.value), 1))
 
 
 class Ising(SpinModel):
@@ -45,7 +66,7 @@ class Ising(SpinModel):
 
     def __init__(
         self,
-        graph: Any,
+        graph: object,
         beta: float | str | None = None,
         *,
         temperature: float | str | None = None,
@@ -58,7 +79,7 @@ class Ising(SpinModel):
         own_field: Floats | float = 0.0
         allowed = [(-1, 1), (0, 1)]
         if is_bqm(graph):
-            graph = bqm_instance(graph)
+            graph = _bqm_instance(graph)
         if isinstance(graph, Instance):
             graph, own_field, own_values = graph
             allowed = [own_values]

@@ -31,7 +31,7 @@ class Potts(SpinModel):
 
     def __init__(
         self,
-        graph: Any,
+        graph: object,
         q: int,
         beta: float | str | None = None,
         *,

@@ -36,7 +36,7 @@ class RandomCluster(Immutable):
     _HOW_TO_VARY = "use replace (or with_p), or make a new model"
     PARAMETERS = ("p",)
 
-    def __init__(self, graph: Any, q: float, p: ArrayLike | str) -> None:
+    def __init__(self, graph: object, q: float, p: ArrayLike | str) -> None:
         self.graph = as_graph(graph)
         self.q = finite_number("q", q)
         if not 1e-100 <= self.q <= 1e100:

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,6 +24,7 @@ MAX_COLOURS = 1 << 15
 _MAX_LOG_WEIGHT, MAX_IN_FIELDS = 1e100, 10_000
 _STATES_PER_PASS = 1 << 22
 
+Item = TypeVar("Item", bound=np.generic)
 Field = ArrayLike | Mapping[Any, ArrayLike]
 
 
@@ -203,7 +204,7 @@ class SpinModel(Immutable, ABC):
         kept = (clamped == self.palette[list(self._clamped_colours.values())]).all(axis=-1)
         return np.where(kept, -self.beta * energies, -np.inf)[()]
 
-    def flatten(self, states: Any) -> Any:
+    def flatten(self, states: NDArray[Item]) -> NDArray[Item]:
         """States with their sites along the last axis."""
         shape = self.graph.shape
         if states.shape[-len(shape) :] == shape:

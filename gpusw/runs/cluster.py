@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from gpusw.arguments import import_extra
 from gpusw.errors import ArgumentTypeError, ClusterError
@@ -117,14 +117,14 @@ class _Parcel:
             raise ClusterError(f"a worker has gpusw {__version__}, and the client {self._release}")
 
         class Unpickler(pickle.Unpickler):
-            def persistent_load(self, pid: Any) -> Graph:
+            def persistent_load(self, pid: object) -> Graph:
                 return graph
 
         with _opening:
             self._opened = self._opened or Unpickler(io.BytesIO(self._packed)).load()
         return self._opened
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_opened": None}
 
 

@@ -94,7 +94,7 @@ class Record:
         """The part of the header that may change as a run goes on."""
         return {"device": self.device, "drawn_by": self.drawn_by}
 
-    def encode(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    def encode(self) -> tuple[dict[str, object], dict[str, np.ndarray]]:
         """A header of numbers and text, and the model's arrays."""
         parts = model_records.to_parts(self.model)
         description, arrays = model_records.split(parts)

@@ -6,7 +6,7 @@ import math
 import zipfile
 from collections.abc import Hashable
 from pathlib import Path
-from typing import IO, Any, BinaryIO
+from typing import IO, BinaryIO
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from gpusw.errors import ArgumentError, StoreError
 from gpusw.models import Family, Model
 from gpusw.runs import csv_samples
 from gpusw.runs.model_records import base_of
-from gpusw.runs.record import Record, check_format, not_ours, reading
+from gpusw.runs.record import Header, Record, check_format, not_ours, reading
 from gpusw.runs.sample_arrays import Arrays, SampleArray, blocks, check_values
 
 KINDS = ("npz", "npy", "csv", "zarr")
@@ -56,7 +56,7 @@ def write_npy(file: IO[bytes], array: SampleArray, axis: int) -> None:
         file.write(block.ravel().view(np.uint8).data)
 
 
-def read_archive(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def read_archive(path: Path) -> tuple[Header, dict[str, np.ndarray]]:
     """The header and the arrays of an ``.npz`` file that gpusw wrote."""
     with reading(path), path.open("rb") as file:
         if file.read(2) != b"PK":

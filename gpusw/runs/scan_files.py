@@ -26,6 +26,7 @@ from gpusw.runs.model_records import digest, to_parts
 from gpusw.runs.pieces import Drawing
 from gpusw.runs.record import (
     FORMAT,
+    Header,
     Record,
     another_run,
     check_format,
@@ -58,7 +59,7 @@ def table_as_json(table: "ScanTable") -> str:
     return as_json(about | {"points": points, "binder_crossings": crossings(table)})
 
 
-def crossings(table: "ScanTable") -> list[dict[str, Any]]:
+def crossings(table: "ScanTable") -> list[dict[str, object]]:
     return table.binder_crossings().to_dict("records") if table.may_cross() else []
 
 
@@ -203,9 +204,7 @@ def describe_observables(recipe: Recipe) -> list[tuple[str, str]]:
     return [(label, names.get(it, "standard")) for label, it in recipe.observables.items()]
 
 
-def _spectrum(
-    header: Mapping[str, Any], arrays: Mapping[str, np.ndarray], point: Point
-) -> Spectrum | None:
+def _spectrum(header: Header, arrays: Mapping[str, np.ndarray], point: Point) -> Spectrum | None:
     if "levels" in arrays:
         sums = dict(zip(header["columns"], arrays["sums"], strict=True))
         return Spectrum(Histogram(header["width"], arrays["levels"], arrays["groups"], sums))

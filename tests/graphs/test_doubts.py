@@ -8,6 +8,7 @@ import gpusw
 from gpusw import read_graph
 
 PATH = [("a", "b", 1), ("b", "c", 2)]
+GUESTS = "1 1\n1 2\n2 1\n3 2\n4 1\n5 2\n"  # five people at two events
 RING = "0 1\n1 2\n2 3\n3 4\n4 0\n"
 LAST_TWO = {"source": 2, "target": 3, "weight": "none"}
 MATRIX = ",a,b,c\na,0,1,0\nb,1,0,2\nc,0,2,0\n"
@@ -72,6 +73,7 @@ def test_nodes_and_bonds(text, nodes, n_bonds, saved):
         (RING + "4 NA\n", "line 6 has 'NA'", {"format": "edgelist"}, (6, 6)),
         (RING + "Total 5\n", "line 6 has 'Total'", {"format": "edgelist"}, (7, 6)),
         ("user,item\n1,1\n1,2\n2,3\n", "two-mode", {"source": 1, "target": 2}, (3, 2)),
+        (GUESTS, "two-mode.*source=1 target=2", {"source": 1, "target": 2}, (5, 4)),
     ],
 )  # fmt: skip
 def test_a_doubt_is_named_and_its_option_settles_it(text, named, answer, size, saved):
@@ -151,3 +153,17 @@ def test_an_edge_list_is_read_right_or_refused(tmp_path_factory, edges, form, to
         return
     names = [[str(graph.labels[node]) for node in edge] for edge in graph.edges]
     assert [(*pair, w) for pair, w in zip(names, graph.weights, strict=True)] == rows
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1 2\n2 1\n3 2\n4 1\n5 2\n",
+        "1 1\n2 1\n2 2\n3 2\n4 1\n5 2\n",
+        "1 1\n1 2\n2 1\n3 2\n5 1\n5 4\n",
+        "1 1\n1 2\n2 1\n2 3\n3 2\n3 4\n4 3\n4 5\n5 4\n",
+    ],
+    ids=["no row of equal ids", "in one direction", "with gaps", "in both directions"],
+)
+def test_a_one_mode_list_is_not_taken_for_two_modes(text, saved):
+    assert read_graph(saved(text)).n_nodes == 5

@@ -44,16 +44,29 @@ def edge_rows(layout: TableLayout, request: Input) -> Pairs:
     if request.header is not False and (counts := _counts_in(first, pairs, start > first.line)):
         counted = replace(layout, counts=first._replace(cells=counts), rows=layout.rows[1:])
         return edge_rows(counted, replace(request, header=None))
-    is_two_mode = names and _TWO_MODES.fullmatch(" ".join(plain_name(names[at]) for at in ends))
+    end_names = [names[at] for at in ends] if names else []
+    is_two_mode = bool(_TWO_MODES.fullmatch(" ".join(map(plain_name, end_names))))
+    if request.format != "instance" and not isinstance(labels, list):
+        is_two_mode = is_two_mode or _are_numbered_apart(*positions.T)
     if is_two_mode and request.source is None and np.intersect1d(*positions.T).size:
-        raise ArgumentError("this is a two-mode network; give its two sides different labels")
+        raise ArgumentError(
+            "this seems to be a two-mode network whose sides share ids; give them different labels."
+            f" If an id is one node in both columns, say source={ends[0] + 1} target={ends[1] + 1}"
+        )
     if isinstance(labels, list):
         table.refuse_rows_among_comments(set(labels), width)
         if request.header is None and not names:
             _refuse_doubtful_first_row(first, pairs)
-        _refuse_strays(pairs, [names[at] for at in ends] if names else [], request)
+        _refuse_strays(pairs, end_names, request)
         _warn_of_lookalikes(labels)
     return pairs
+
+
+def _are_numbered_apart(left: Integers, right: Integers) -> bool:
+    """Each column has every id up to a last of its own, and rows have ids equal or either way."""
+    in_left, in_right = np.bincount(left), np.bincount(right)
+    are_two_ranges = in_left.all() and in_right.all() and abs(len(in_left) - len(in_right)) > 1
+    return bool(are_two_ranges and len(np.unique(np.sign(left - right))) == 3)
 
 
 def _counts_the_rows(count: int, ends: Integers) -> bool:

@@ -3,7 +3,6 @@
 import gzip
 import io
 import itertools
-import os
 import warnings
 import zlib
 from collections.abc import Iterator, Mapping
@@ -13,10 +12,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from gpusw.arguments import free_memory, one_of
-from gpusw.errors import ArgumentError, ArgumentTypeError, TooLargeError
+from gpusw.errors import ArgumentError, TooLargeError
+from gpusw.files import FilePath, as_path
 from gpusw.graphs.columns import Weight
 
-FilePath = str | os.PathLike[str]
 T = TypeVar("T")
 
 _BYTES_PER_CHARACTER = 8
@@ -111,10 +110,8 @@ def parsing(what: str) -> Iterator[None]:
 @contextmanager
 def reading(path: FilePath) -> Iterator[Path]:
     """``path``, checked. An error in reading it comes out as one message that begins with it."""
-    if not isinstance(path, str | os.PathLike):
-        raise ArgumentTypeError(f"the path must be a string or a Path, not {path!r:.80}")
+    file = as_path(path)
     try:
-        file = Path(path).expanduser()
         if file.exists() and not file.is_file():
             raise ArgumentError("this is a folder or a pipe, not a file")
         yield file

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from gpusw.arguments import one_of
 from gpusw.errors import ArgumentError, ArgumentTypeError
+from gpusw.files import FilePath
 from gpusw.graphs.columns import Weight, choose_weight, may_be_weights
 from gpusw.graphs.convert import noted
 from gpusw.graphs.graph import Graph, Reading, counted
 from gpusw.graphs.readers import arrays, markup
 from gpusw.graphs.readers.adjacency import read_adjacency
 from gpusw.graphs.readers.edge_lists import edge_rows
-from gpusw.graphs.readers.files import FilePath, Input, reading
+from gpusw.graphs.readers.files import Input, reading
 from gpusw.graphs.readers.layout import find_layout, is_matrix, without_counts
 from gpusw.graphs.readers.matrix_market import read_matrix_market
 from gpusw.graphs.readers.neighbour_lists import is_metis, read_gal

@@ -7,13 +7,14 @@ import numpy as np
 
 from gpusw.arguments import finite_array
 from gpusw.errors import ArgumentError
+from gpusw.files import FilePath
 from gpusw.graphs.columns import plain_name
 from gpusw.graphs.convert import as_graph
 from gpusw.graphs.graph import Graph
 from gpusw.graphs.pairs import Floats
 from gpusw.graphs.readers.arrays import load_arrays
 from gpusw.graphs.readers.cells import find_label, is_number, is_word
-from gpusw.graphs.readers.files import FilePath, Input, reading
+from gpusw.graphs.readers.files import Input, reading
 from gpusw.graphs.readers.layout import TableLayout, find_layout
 from gpusw.graphs.readers.table import Table
 
