@@ -184,8 +184,9 @@ def _domains(geometry: Geometry) -> Iterator[tuple[NDArray[np.bool_], int, float
     def sites_under_half(share: Floats) -> NDArray[np.bool_]:
         return np.broadcast_to(share < 1 / 2, geometry.shape).ravel()
 
-    yield sites_under_half(shares[sides.index(max(sides))]), 1, 1
     ends = [axis for axis, it in enumerate(geometry.boundary) if it == "free" and sides[axis] > 1]
+    # A wall's free ends can wander too.
+    yield sites_under_half(shares[sides.index(max(sides))]), 2 ** len(ends), 1
     if len(ends) > 1:
         yield sites_under_half(shares[ends[0]] + shares[ends[1]]), 4, 1 / math.sqrt(2)
 
