@@ -18,6 +18,7 @@ from gpusw.kernels.primitives import (
     shifted,
     spread,
     store_word,
+    three_way,
     with_lane,
 )
 from gpusw.kernels.randomness import BOND_SWEEPS, COLOURS, Source, random_words
@@ -95,6 +96,7 @@ def draw_colour_digits(source: Source, group: Word, q: int, out: Integers, strid
         waiting, turn = waiting & ~fits, turn + 1
 
 
+@three_way
 def pick(where: Word, if_set: Word, if_clear: Word) -> Word:
     """Bit by bit."""
     return if_clear ^ (where & (if_clear ^ if_set))

@@ -31,6 +31,8 @@ Reals = Any
 
 _Arithmetic = TypeVar("_Arithmetic", bound=Callable[..., Real])
 STRAIGHT_LINE: set[Callable[..., Real]] = set()
+_Logic = Callable[[Word, Word, Word], Word]
+TRUTH_TABLES: dict[_Logic, int] = {}
 
 _atomically = threading.Lock()
 
@@ -152,6 +154,13 @@ def sign_bits(word: Word) -> int:
 
 def any_bit(word: Word) -> bool:
     return word & LOW_32 != 0
+
+
+def three_way(logic: _Logic) -> _Logic:
+    """Mark bit-by-bit logic on three words. A GPU and AVX-512 do any such in one instruction, which
+    their compilers do not always find."""
+    TRUTH_TABLES[logic] = logic(0xF0, 0xCC, 0xAA) & 0xFF
+    return logic
 
 
 def spread_long(value: int) -> Long:

@@ -35,7 +35,7 @@ class Cpu(Target):
     def __init__(self, threads: int | None = None, lanes: int | None = None) -> None:
         self.cores = _cores() if threads is None else whole_number("threads", threads, 1)
         self.cores = min(self.cores, _MAX_THREADS)
-        self.lanes = lanes or (16 if "+avx512f" in processor()[1] else 8)
+        self.lanes = lanes or (16 if has_avx512() else 8)
 
     def jobs_at_once(self, launch: Launch) -> int:
         return self.cores * self._place(launch).variant.jobs_per_call
@@ -91,11 +91,7 @@ class Cpu(Target):
 
 
 def address(array: Array) -> int:
-    """``array.ctypes.data``, which is too slow for the dozen arrays of a short launch.
-
-    NumPy's ABI puts that pointer straight after the head of the object.
-    """
-    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+    return array.ctypes.data
 
 
 def _as_integer(value: Array | np.integer | np.bool_) -> int:
@@ -116,6 +112,10 @@ def processor() -> tuple[str, str]:
     return llvm.get_host_cpu_name(), features + wide
 
 
+def has_avx512() -> bool:
+    return "+avx512f" in processor()[1]
+
+
 def target_machine() -> "TargetMachine":
     import llvmlite.binding as llvm
 
@@ -130,9 +130,10 @@ def load(variant: Variant) -> Callable[..., None]:
     import llvmlite
 
     def build() -> bytes:
-        from gpusw.targets.cpu_compiler import object_code
+        from gpusw.targets.cpu_compiler import object_code, vocabulary
 
-        return object_code(variant, target_machine())
+        names = vocabulary(variant.lanes, has_avx512=has_avx512())
+        return object_code(variant, target_machine(), names)
 
     with cache.compiling:
         key = f"{variant} {processor()} {llvmlite.__version__} {os.name}"

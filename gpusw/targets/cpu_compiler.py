@@ -17,7 +17,7 @@ from numba.core.registry import cpu_target
 from gpusw.targets import intrinsics
 from gpusw.targets.entry import Variant, entry_point
 from gpusw.targets.float_intrinsics import cpu_arithmetic, float_primitives
-from gpusw.targets.lane_intrinsics import lane_primitives
+from gpusw.targets.lane_intrinsics import lane_primitives, three_way_primitive
 
 Kinds = tuple[types.Type, ...]
 
@@ -29,8 +29,15 @@ class _Library(AOTCodeLibrary):
         """Numba would inline the functions before they are simplified, into ten times the code."""
 
 
-def vocabulary(lanes: int, alone: bool = True) -> dict[str, Any]:
+def _three_way(table: int, builder: ir.IRBuilder, *words: ir.Value) -> ir.Value:
+    name = "llvm.x86.avx512.pternlog.d.512"
+    return intrinsics.call(builder, name, words[0].type, *words, intrinsics.I32(table))
+
+
+def vocabulary(lanes: int, alone: bool = True, has_avx512: bool = False) -> dict[str, Any]:
+    wide = {"by_truth_table": three_way_primitive(numba.extending, lanes, _three_way)}
     return {
+        **(wide if has_avx512 and lanes == 16 else {}),
         **intrinsics.scalar_primitives(numba.extending, alone),
         **lane_primitives(numba.extending, lanes),
         **float_primitives(numba.extending, lanes, cpu_arithmetic),

@@ -33,7 +33,7 @@ from gpusw.targets.intrinsics import (
     intrinsic,
     scalar_primitives,
 )
-from gpusw.targets.lane_intrinsics import lane_primitives
+from gpusw.targets.lane_intrinsics import lane_primitives, three_way_primitive
 
 _GLOBAL, _SHARED = 1, 3
 _jit = cuda.jit(device=True, forceinline=True)
@@ -106,6 +106,11 @@ def _load_fresh(builder: ir.IRBuilder, items: ir.Value, index: ir.Value) -> ir.V
     return builder.asm(kind, "ld.volatile.u64 $0, [$1];", "=l,l", [address], side_effect=True)
 
 
+def _three_way(table: int, builder: ir.IRBuilder, *words: ir.Value) -> ir.Value:
+    code = f"lop3.b32 $0, $1, $2, $3, {table};"
+    return builder.asm(ir.FunctionType(I32, [I32] * 3), code, "=r,r,r,r", words, side_effect=False)
+
+
 def _register(name: str, builder: ir.IRBuilder) -> ir.Value:
     return builder.zext(call(builder, f"llvm.nvvm.read.ptx.sreg.{name}.x", I32), I64)
 
@@ -143,6 +148,7 @@ def _vocabulary(alone: bool) -> dict[str, Any]:
     declare = functools.partial(intrinsic, extending)
     names = scalar_primitives(extending, alone) | lane_primitives(extending, 1)
     names |= float_primitives(extending, 1, cuda_arithmetic)
+    names["by_truth_table"] = three_way_primitive(extending, 1, _three_way)
     names["load_fresh"] = declare(INTEGER, POINTER, INTEGER)(_load_fresh)
     for name, (item, machine_item) in ITEMS.items():
         pointer = declare(types.CPointer(item), INTEGER)

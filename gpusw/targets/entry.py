@@ -191,6 +191,8 @@ class _Binder:
             return value
         if value in primitives.STRAIGHT_LINE:
             return self.vocabulary["straight_line"](value)
+        if value in primitives.TRUTH_TABLES and "by_truth_table" in self.vocabulary:
+            return self.vocabulary["by_truth_table"](primitives.TRUTH_TABLES[value])
         if value.__module__ == primitives.__name__:
             return self.vocabulary[value.__name__]
         if value not in self.compiled:

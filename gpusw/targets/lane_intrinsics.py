@@ -105,6 +105,15 @@ def lane_primitives(extending: ModuleType, lanes: int) -> dict[str, Any]:
     return _word_primitives(extending, lanes) | _long_primitives(extending, lanes)
 
 
+def three_way_primitive(
+    extending: ModuleType, lanes: int, instruction: Callable[..., ir.Value]
+) -> Callable[[int], Any]:
+    """From ``instruction(table, builder, a, b, c)``, the logic of any truth table."""
+    word = LanesType(I32, lanes)
+    declare = intrinsic(extending, word, word, word, word)
+    return functools.cache(lambda table: declare(functools.partial(instruction, table)))
+
+
 def _long_primitives(extending: ModuleType, lanes: int) -> dict[str, Any]:
     word, long = LanesType(I32, lanes), LanesType(I64, lanes)
     kind, one = long.machine_type, lanes == 1

@@ -1,17 +1,22 @@
-"""Philox and the integer logarithm, as the CPU compiles them."""
+"""Philox, the integer logarithm and three-way logic, as the CPU compiles them."""
 
 import math
+import platform
 from typing import NamedTuple
 
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
 from oracles import chains
 
+from gpusw.kernels.bond_randomness import pick
 from gpusw.kernels.logarithm import LOG_BITS, fixed_log, log_table
 from gpusw.kernels.primitives import Integers, lane_of, narrow, spread, spread_long
 from gpusw.kernels.randomness import philox
 from gpusw.methods.method import threshold_63, threshold_halves
-from gpusw.targets.cpu import Cpu
+from gpusw.targets import cpu_compiler
+from gpusw.targets.cpu import Cpu, processor
+from gpusw.targets.entry import place
 from gpusw.targets.launch import Kernel, Launch
 
 
@@ -39,6 +44,24 @@ def test_philox_gives_its_known_answers(lanes, counter, key, answer):
     data = InPlace(key, log_table(), np.array(counter))
     Cpu(1, lanes).run(Launch(Kernel(philox_in_place), (data,), 1, 1, 1))
     assert tuple(data.items) == answer == chains.philox(counter, key)
+
+
+def pick_among_constants(team, job, data):
+    data.items[0] = lane_of(pick(spread(0x0F0FFF00), spread(0x12345678), spread(0x6ABCDEF1)), 0)
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="it compiles for x86")
+def test_avx512_reads_a_truth_table_as_it_is_written():
+    """The compiler folds the instruction, so this needs no such processor."""
+    processor()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    launch = Launch(
+        Kernel(pick_among_constants), (InPlace(0, log_table(), np.zeros(1, int)),), 1, 1, 1
+    )
+    names = cpu_compiler.vocabulary(16, has_avx512=True)
+    machine = target.create_target_machine("skylake-avx512", opt=3, jit=True)
+    code = cpu_compiler.object_code(place(launch, 1, 16).variant, machine, names)
+    assert (0x62B456F1).to_bytes(4, "little") in code
 
 
 def test_logarithms_are_right_to_42_bits():

@@ -6,6 +6,7 @@ of a block's threads reach at the same instruction.
 
 import bisect
 import ctypes
+import itertools
 import random
 import re
 import struct
@@ -24,6 +25,7 @@ _FORMULAS = {
     "shl": "{0} << min({1}, {bits})", "shr": "{0} >> min({1} & 0xFFFFFFFF, {bits})",
     "div": "divide({0}, {1})", "rem": "{0} - {1} * divide({0}, {1})",
     "clz": "{bits} - {0}.bit_length()", "popc": "{0}.bit_count()",
+    "lop3": "look_up_bits({0}, {1}, {2}, {3})",
     "bfe": "{0} >> {1} & (1 << {2}) - 1",
     "bfi": "{1} ^ ({1} ^ {0} << {2}) & (1 << {3}) - 1 << {2}",
 }  # fmt: skip
@@ -45,6 +47,7 @@ class Program:
         self.local_bytes = sum(map(int, re.findall(r"__local_depot0\[(\d+)\]", code)))
         names = {"divide": lambda a, b: abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)}
         names |= {"Fraction": Fraction, "as_float": _as_float, "as_bits": _as_bits}
+        names["look_up_bits"] = _look_up_bits
         exec(_translate(code), names)
         self.thread = names["thread"]
         self.random = random.Random(0)
@@ -181,6 +184,11 @@ def _write(register, value):
 
 def _as_float(bits):
     return struct.unpack("d", struct.pack("Q", bits))[0]
+
+
+def _look_up_bits(a, b, c, table):
+    rows = enumerate(itertools.product((~a, a), (~b, b), (~c, c)))
+    return sum(x & y & z & 0xFFFFFFFF for row, (x, y, z) in rows if table >> row & 1)
 
 
 def _as_bits(value):

@@ -9,7 +9,7 @@ from stand_ins.devices import OnSimulator
 
 from gpusw.arguments import to_host
 from gpusw.kernels.primitives import WIDTH, Integers, barrier
-from gpusw.targets.cpu import Cpu, address
+from gpusw.targets.cpu import Cpu
 from gpusw.targets.devices import target_for
 from gpusw.targets.launch import Kernel, Launch, Space
 
@@ -63,9 +63,3 @@ def test_floats_in_a_teams_shared_memory():
 def test_what_would_be_misread_is_refused(fault, message):
     with pytest.raises(TypeError, match=message):
         scaled(Cpu(), **{"given": np.ones(3)} | fault)
-
-
-def test_an_address_is_numpys_own():
-    whole = np.arange(12).reshape(3, 4)
-    for array in (whole, whole[1:], whole[:0], np.frombuffer(b"read-only", np.int8)):
-        assert address(array) == array.ctypes.data
