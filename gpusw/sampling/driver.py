@@ -26,8 +26,8 @@ _NEAR_MISS = 1.5
 #: About how much of its last launch a restart leaves empty.
 _PART_FILLED = 0.7
 #: Where a launch is all or nothing: how many units go first, and how many launches pool their
-#: failures, which then about fill one more.
-_SCOUTS, _POOLED_LAUNCHES = 16, 12
+#: failures, which then fill a few more.
+_SCOUTS, _POOLED_LAUNCHES = 16, 96
 
 
 class Schedule:

@@ -1,6 +1,5 @@
 """What is to be drawn, and what drew it."""
 
-import functools
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -28,7 +27,6 @@ class Origin(NamedTuple):
     device: str = ""
     method: str = ""
 
-    @functools.lru_cache  # noqa: B019
     def merged(self, later: "Origin") -> "Origin":
         devices, methods = (
             dict.fromkeys(filter(None, f"{mine}, {theirs}".split(", ")))
