@@ -14,7 +14,7 @@ from gpusw.kernels.bond_randomness import (
     draw_colour_digits,
     draw_kinds,
 )
-from gpusw.kernels.forest import NODE_BITS, insert, insert_in_both, joined, moment, top
+from gpusw.kernels.forest import NODE_BITS, insert, insert_in_both, moment, top, tops
 from gpusw.kernels.primitives import (
     LANES,
     LOW_32,
@@ -30,7 +30,6 @@ from gpusw.kernels.primitives import (
     sign_bits,
     spread,
     team_any,
-    team_or,
     trailing_zeros,
 )
 from gpusw.kernels.randomness import EPOCH, Source, padded, span
@@ -44,10 +43,9 @@ from gpusw.kernels.run import (
     row_of,
     source_of_job,
 )
+from gpusw.kernels.slice_questions import Bridge, Floods, answer, answer_slice
 from gpusw.kernels.team import Team, fill, told_to_stop
 
-#: Tops are hashed into this many words for each thread of a team.
-TOUCH_WORDS = 8
 _NODES_IN_CACHE = 1 << 17
 
 
@@ -73,8 +71,6 @@ class Later(NamedTuple):
 class Work(NamedTuple):
     """A team's memory."""
 
-    core: Integers  # a bit for each bond of the slice that one thread must visit in order
-    touches: Integers  # for each hashed top, whether the slice touches it once, and twice
     lower: Integers  # the two bounds' forests
     upper: Integers
     kinds: Integers  # for each bond, a bit for each sweep: a row of sure openings, then of possible
@@ -89,7 +85,7 @@ class Sweep(NamedTuple):
 
 def bond_sandwich(
     team: Team, job: int, run: Run, rows: Rows, bonds: Bonds, openings: Openings, later: Later,
-    work: Work,
+    floods: Floods, work: Work,
 ) -> None:  # fmt: skip
     is_later = job >= later.first
     bonds = Bonds(
@@ -111,7 +107,7 @@ def bond_sandwich(
             if bit == 0:
                 _turn_back_clock(team, bonds, work)
             if WIDTH > 1:
-                differ = _sweep_together(team, bonds, work, sweep, met == 0)
+                differ = _sweep_together(team, bonds, floods, work, sweep, met == 0)
             elif met == 0:
                 differ = _sweep_alone(bonds, work, sweep, True)
             else:
@@ -256,28 +252,20 @@ def _look_ahead(bonds: Bonds, work: Work, first: int, both: bool) -> None:
                 prefetch(work.upper, bonds.ends[2 * position + 1])
 
 
-def _answer(bonds: Bonds, in_lower: bool, in_upper: bool) -> tuple[bool, bool]:
-    """Whether a question opens its bond in each bound, given where its ends are joined."""
-    return (not in_upper, not in_lower) if bonds.crossed else (in_lower, in_upper)
-
-
 def _settle(
-    bonds: Bonds, work: Work, position: int, sweep: Sweep, now: int, opens: tuple[bool, bool],
-    alone: bool,
-) -> None:  # fmt: skip
+    bonds: Bonds, work: Work, position: int, sweep: Sweep, now: int, opens: tuple[bool, bool]
+) -> None:
     """Open the bond in the lower bound, the upper, or both."""
     u, v = _ends(bonds, position)
     expiry, (lower, upper) = _expiry(bonds, work, position, sweep), opens
     if lower:
         # The visit now counts as a sure opening, which also records the bond's state.
         work.kinds[position] |= 1 << sweep.bit
-    if alone and lower and upper:
-        insert_in_both(work.lower, work.upper, u, v, expiry, now)
-        return
-    if lower:
-        insert(work.lower, u, v, expiry, now, alone)
-    if upper:
-        insert(work.upper, u, v, expiry, now, alone)
+    if WIDTH > 1 or (lower and upper):
+        expiries = expiry if lower else 0, expiry if upper else 0
+        insert_in_both(work.lower, work.upper, u, v, expiries, now, WIDTH == 1)
+    elif lower or upper:
+        insert(work.lower if lower else work.upper, u, v, expiry, now, True)
 
 
 def _visit(bonds: Bonds, work: Work, position: int, sweep: Sweep, sure: bool, both: bool) -> bool:
@@ -285,9 +273,9 @@ def _visit(bonds: Bonds, work: Work, position: int, sweep: Sweep, sure: bool, bo
     now, lower, upper = _now(bonds, position, sweep), True, True
     if not sure:
         u, v = _ends(bonds, position)
-        in_lower, in_upper = joined(work.lower, work.upper, u, v, now, both)
-        lower, upper = _answer(bonds, in_lower, in_upper)
-    _settle(bonds, work, position, sweep, now, (lower, upper and both), True)
+        a, b, c, d = tops(work.lower, work.upper, (u, v, u, v), now, both)
+        lower, upper = answer(bonds.crossed, a == b, c == d)
+    _settle(bonds, work, position, sweep, now, (lower, upper and both))
     return lower != upper
 
 
@@ -303,83 +291,39 @@ def _sweep_alone(bonds: Bonds, work: Work, sweep: Sweep, both: bool) -> int:
     return differ
 
 
-def _sweep_together(team: Team, bonds: Bonds, work: Work, sweep: Sweep, both: bool) -> int:
-    """The same sweep, a slice of `WIDTH` bonds at a time.
-
-    Take the clusters of the links that outlast the slice. A question within one is joined. A
-    question at a cluster that no other bond of the slice touches is not. Neither bond can lie on
-    another question's path between clusters. The rest, the core, one thread visits in order.
-    """
-    fill(team, work.touches, TOUCH_WORDS * WIDTH, 0)
-    fill(team, work.core, (WIDTH + 31) // 32, 0)
-    barrier()
+def _sweep_together(
+    team: Team, bonds: Bonds, floods: Floods, work: Work, sweep: Sweep, both: bool
+) -> int:
+    """The same sweep, a slice of `WIDTH` bonds at a time. See `slice_questions`."""
     differ = 0
     for first in range(0, bonds.n_bonds, WIDTH):
         position = min(first + team.thread, bonds.n_bonds - 1)
         now = _now(bonds, min(first + WIDTH, bonds.n_bonds) - 1, sweep)
         surely, possibly = work.kinds[position], work.kinds[padded(bonds.n_bonds) + position]
         is_mine = position == first + team.thread
-        is_sure = _has_bit(surely, sweep.bit)
         is_event = is_mine and _has_bit(_need_work(surely, possibly), sweep.bit)
         may_close = is_mine and _has_bit(~possibly & ((possibly << 1) | 1), sweep.bit)
-        lower_u, lower_v, upper_u, upper_v = 0, 0, 0, 0
+        lower = upper = Bridge(0, 0, False)
         if is_event or may_close:
-            u, v = _ends(bonds, position)
-            lower_u, lower_v = _touch(work, work.lower, 0, u, v, now)
-            if both:
-                upper_u, upper_v = _touch(work, work.upper, 1, u, v, now)
-        barrier()
-        in_core = is_event and (_linked(work, lower_u, lower_v) or _linked(work, upper_u, upper_v))
-        if team_any(in_core and not is_sure):
-            if in_core:
-                team_or(work.core, team.thread >> 5, 1 << (team.thread & 31))
-            barrier()
-            if team.thread == 0:
-                differ += _visit_core(bonds, work, first, sweep, both)
-            barrier()
-            is_event = is_event and not in_core
-        for touched in (lower_u, lower_v, upper_u, upper_v):
-            work.touches[_touch_word(touched)] = 0
-        if is_event:
-            in_lower = lower_u == lower_v
-            in_upper = upper_u == upper_v if both else in_lower
-            lower, upper = (True, True) if is_sure else _answer(bonds, in_lower, in_upper)
-            _settle(bonds, work, position, sweep, now, (lower, upper and both), False)
-            differ += lower != upper
+            lower, upper = _bridges(bonds, work, position, sweep, now, both)
+        is_sure = is_event and _has_bit(surely, sweep.bit)
+        opens_lower, opens_upper = answer_slice(
+            team, floods, bonds.crossed, lower, upper, is_sure, is_event and not is_sure
+        )
+        if opens_lower or opens_upper:
+            _settle(bonds, work, position, sweep, now, (opens_lower, opens_upper and both))
+        differ += opens_lower != opens_upper
         barrier()
     return differ
 
 
-def _touch_word(cluster: int) -> int:
-    return (cluster >> 4) % (TOUCH_WORDS * WIDTH)
-
-
-def _touch(work: Work, links: Integers, bound: int, u: int, v: int, now: int) -> tuple[int, int]:
-    """Name the clusters of both ends and, if they differ, count up to two touches on each."""
-    clusters = 2 * top(links, u, now) + bound, 2 * top(links, v, now) + bound
-    if clusters[0] != clusters[1]:
-        for cluster in clusters:
-            once = 1 << (cluster & 15)
-            if team_or(work.touches, _touch_word(cluster), once) & once:
-                team_or(work.touches, _touch_word(cluster), once << 16)
-    return clusters
-
-
-def _linked(work: Work, a: int, b: int) -> bool:
-    """Whether two different clusters are each touched twice. A hash collision only adds to them."""
-    twice_a = _has_bit(work.touches[_touch_word(a)], 16 + (a & 15))
-    twice_b = _has_bit(work.touches[_touch_word(b)], 16 + (b & 15))
-    return (a != b) & twice_a & twice_b
-
-
-def _visit_core(bonds: Bonds, work: Work, first: int, sweep: Sweep, both: bool) -> int:
-    differ = 0
-    for word in range((WIDTH + 31) // 32):
-        members = work.core[word] & LOW_32
-        work.core[word] = 0
-        while members:
-            position = first + 32 * word + trailing_zeros(members)
-            is_sure = _has_bit(work.kinds[position], sweep.bit)
-            differ += _visit(bonds, work, position, sweep, is_sure, both)
-            members &= members - 1
-    return differ
+def _bridges(
+    bonds: Bonds, work: Work, position: int, sweep: Sweep, slice_end: int, both: bool
+) -> tuple[Bridge, Bridge]:
+    """A bond counts as having been open if old links join its ends until its visit."""
+    u, v = _ends(bonds, position)
+    a, b, c, d = tops(work.lower, work.upper, (u, v, u, v), slice_end, both)
+    until = tops(work.lower, work.upper, (a, b, c, d), _now(bonds, position - 1, sweep), both)
+    lower = Bridge(2 * a + 1, 2 * b + 1, until[0] == until[1])
+    upper = Bridge(2 * c + 2, 2 * d + 2, until[2] == until[3])
+    return lower, upper if both else lower

@@ -25,16 +25,19 @@ def top(links: Integers, node: int, now: int) -> int:
     return node
 
 
-def joined(
-    lower: Integers, upper: Integers, u: int, v: int, now: int, both: bool
-) -> tuple[bool, bool]:
-    """In each forest or, unless ``both``, in the lower. One loop has one exit to mispredict."""
-    a, b, c, d = u, v, u, v
+def tops(
+    lower: Integers, upper: Integers, nodes: tuple[int, int, int, int], now: int, both: bool
+) -> tuple[int, int, int, int]:
+    """Of two nodes in the lower forest and, if ``both``, two in the upper.
+
+    One loop has one exit to mispredict.
+    """
+    a, b, c, d = nodes
     while True:
         link_a, link_b = lower[a], lower[b]
         link_c, link_d = (upper[c], upper[d]) if both else (0, 0)
         if max(max(link_a, link_b), max(link_c, link_d)) <= now:
-            return a == b, (c == d) if both else (a == b)
+            return (a, b, c, d) if both else (a, b, a, b)
         a, b = choose(link_a > now, link_a & NODE, a), choose(link_b > now, link_b & NODE, b)
         c, d = choose(link_c > now, link_c & NODE, c), choose(link_d > now, link_d & NODE, d)
 
@@ -46,13 +49,16 @@ def insert(links: Integers, u: int, v: int, expiry: int, now: int, alone: bool) 
         u, v, lasts = _relink(links, u, v, lasts, alone)
 
 
-def insert_in_both(lower: Integers, upper: Integers, u: int, v: int, expiry: int, now: int) -> None:
-    """For one thread. Where it finishes first, it goes on among links that have expired."""
+def insert_in_both(
+    lower: Integers, upper: Integers, u: int, v: int, expiries: tuple[int, int], now: int,
+    alone: bool,
+) -> None:  # fmt: skip
+    """Where it finishes first, it goes on among links that have expired."""
     a, b, c, d = u, v, u, v
-    in_lower = in_upper = expiry << NODE_BITS
+    in_lower, in_upper = expiries[0] << NODE_BITS, expiries[1] << NODE_BITS
     while max(in_lower, in_upper) > now:
-        a, b, in_lower = _relink(lower, a, b, in_lower, True)
-        c, d, in_upper = _relink(upper, c, d, in_upper, True)
+        a, b, in_lower = _relink(lower, a, b, in_lower, alone)
+        c, d, in_upper = _relink(upper, c, d, in_upper, alone)
 
 
 def _relink(links: Integers, u: int, v: int, lasts: int, alone: bool) -> tuple[int, int, int]:

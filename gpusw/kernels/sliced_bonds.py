@@ -57,8 +57,6 @@ from gpusw.kernels.team import Team, told_to_stop
 
 #: Whether q < 1, so that a joined pair closes its bond, and each bound asks the other.
 CROSSED = False
-#: The gates come in rounds of this many, none of which needs another of its round.
-ROUND = 1
 #: The rows of `Words.bonds`. The digits of the nodes' colours follow them.
 LOWER, UPPER, SURE, POSSIBLE, BOND_ROWS = range(5)
 
@@ -86,9 +84,9 @@ class Words(NamedTuple):
     """A team's memory. All but the last are laid out in `columns`."""
 
     apart: Integers  # for each helper, the samples whose bounds it found to differ
-    units: Integers  # for each bit, the low and the high half of its unit
     renamings: Integers  # see `sliced_labels.join`
     slots: Integers  # a patch's values, each in the lower bound and then in the upper
+    units: Integers  # for each bit, the low and the high half of its unit
     labels: Integers
     bonds: Integers
     items: Integers  # one column of a sample's items, side by side
@@ -108,9 +106,9 @@ def sliced_bonds(
     helper, column = team.thread // COLUMNS, team.thread % COLUMNS
     own = Words(
         shifted(memory.apart, column),
-        shifted(memory.units, column),
         shifted(memory.renamings, column),
         shifted(memory.slots, column),
+        shifted(memory.units, column),
         shifted(memory.labels, column),
         shifted(memory.bonds, column),
         memory.items,
@@ -193,7 +191,7 @@ def _run_steps(helper: int, shape: Shape, program: Program, own: Words, passes: 
             continue
         kind, at, count, to, more = step[0], step[2], step[3], step[4], step[5]
         if kind == JOIN:
-            join(helper, own.labels, own.renamings, shifted(program.lists, at), more, count, to)
+            join(helper, own.labels, own.renamings, shifted(program.lists, at), more, count)
         elif kind == LOAD:
             _load_patch(helper, shape, own, at, count, passes)
         elif kind == COMPARE:
@@ -201,7 +199,7 @@ def _run_steps(helper: int, shape: Shape, program: Program, own: Words, passes: 
         elif kind == GATES:
             _run_gates(helper, shifted(program.gates, 4 * at), count, own.slots, more)
         elif kind == LABEL:
-            label_rim(helper, own.labels, to, shifted(program.lists, at), count, more, own.slots)
+            label_rim(helper, own.labels, to, shifted(program.lists, at), count, own.slots)
         elif kind == STORE:
             for index in range(helper, count, helpers()):
                 for bound in range(2):
@@ -227,25 +225,22 @@ def _load_patch(helper: int, shape: Shape, own: Words, first: int, count: int, p
 
 
 def _run_gates(helper: int, gates: Integers, count: int, slots: Integers, n_inputs: int) -> None:
-    """A gate that writes one of the first ``n_inputs`` slots is a visit."""
-    workers = ROUND if helpers() >= ROUND else 1
-    is_working = helpers() == workers or helper < workers
-    gate = shifted(gates, 4 * helper if is_working else 0)
+    """The helpers run a round at a time. A gate that writes one of the inputs is a visit."""
+    gate = shifted(gates, 4 * helper)
     following = gate[0], gate[1], gate[2], gate[3]
     while count > 0:
         # A GPU fetches the next gate while this one waits for its operands; the table has room.
         to, a, b, c = following if WIDTH > 1 else (gate[0], gate[1], gate[2], gate[3])
-        gate, count = shifted(gate, 4 * workers), count - workers
+        gate, count = shifted(gate, 4 * helpers()), count - helpers()
         following = gate[0], gate[1], gate[2], gate[3]
-        if is_working:
-            at_a, at_b, at_c = words_from(slots, a), words_from(slots, b), words_from(slots, c)
-            a_lower, b_lower, c_lower = word_at(at_a, 0), word_at(at_b, 0), word_at(at_c, 0)
-            a_upper, b_upper, c_upper = word_at(at_a, 1), word_at(at_b, 1), word_at(at_c, 1)
-            if CROSSED and to < 2 * n_inputs:
-                c_lower, c_upper = ~c_upper, ~c_lower
-            lower, upper = b_lower & c_lower, b_upper & c_upper
-            set_word(words_from(slots, to), 0, a_lower | lower)
-            set_word(words_from(slots, to), 1, a_upper | upper)
+        at_a, at_b, at_c = words_from(slots, a), words_from(slots, b), words_from(slots, c)
+        a_lower, b_lower, c_lower = word_at(at_a, 0), word_at(at_b, 0), word_at(at_c, 0)
+        a_upper, b_upper, c_upper = word_at(at_a, 1), word_at(at_b, 1), word_at(at_c, 1)
+        if CROSSED and to < 2 * n_inputs:
+            c_lower, c_upper = ~c_upper, ~c_lower
+        lower, upper = b_lower & c_lower, b_upper & c_upper
+        set_word(words_from(slots, to), 0, a_lower | lower)
+        set_word(words_from(slots, to), 1, a_upper | upper)
         meet_helpers()
 
 

@@ -3,8 +3,8 @@
 A label is `NAME_BITS` words, the binary digits of a name. Label number n of the lower bound starts
 at word 2 n `NAME_BITS`, and that of the upper bound follows it. See `sweep_program`.
 
-For the GPU's sake, loads come before the logic that needs any of them, and the innermost loops use
-``while``, since a ``range`` with a step first divides to find its length.
+A column's helpers split into the *peers* of each bound. For the GPU's sake, loads come before the
+logic that needs any of them, and loops use ``while`` where a ``range`` would first divide.
 """
 
 from gpusw.kernels.bond_randomness import pick
@@ -18,15 +18,22 @@ from gpusw.kernels.columns import (
     word_at,
     words_from,
 )
-from gpusw.kernels.primitives import LANES, Integers, Word, local_words, prefetch, shifted, spread
-from gpusw.kernels.sweep_program import COPY
+from gpusw.kernels.primitives import (
+    LANES,
+    Integers,
+    Word,
+    local_words,
+    prefetch,
+    shifted,
+    spread,
+    three_way,
+)
 
 NAME_BITS = 1
-#: How many renamings one pass applies. On a CPU they stay in the first-level cache. On a GPU they
-#: are few, since one helper for each bound prepares them while the others wait.
+#: How many renamings one pass applies. They stay in the first-level cache, or in shared memory.
 CHUNK = 16
 #: How many labels are renamed together, in registers; and all their words.
-TOGETHER, HELD_WORDS = 1, 2
+TOGETHER, HELD_WORDS = 1, 1
 _ITEMS_PER_CACHE_LINE = 16
 
 
@@ -34,60 +41,68 @@ def _label(labels: Integers, number: int, bound: int) -> Integers:
     return words_from(labels, (2 * number + bound) * NAME_BITS)
 
 
+def _peers() -> int:
+    """How many helpers share a bound. A lone helper takes one bound after the other."""
+    return (helpers() + 1) // 2
+
+
 def join(
-    helper: int, labels: Integers, renamings: Integers, sources: Integers, n_shared: int,
-    n_wanted: int, to: int,
+    helper: int, labels: Integers, renamings: Integers, items: Integers, n_shared: int,
+    n_items: int,
 ) -> None:  # fmt: skip
     """Merge two partitions. Each node that is in both renames the greater of its two labels to the
     lesser, in all the later pairs and in the result.
 
-    The pairs wait their turn at the start of ``labels``. ``renamings`` holds a chunk's, each as two
-    labels: the old name, and the bits that change.
+    ``items`` lists the labels of the pairs and then of the result, and after them the place where
+    each is put once it has been renamed. A pass makes a chunk of ``renamings``, and applies it.
     """
-    held, total, done = local_words(HELD_WORDS), 2 * n_shared + n_wanted, 0
-    while done < max(n_shared, 1):
-        count, bound = min(CHUNK, n_shared - done), helper
-        while bound < 2:
-            for index in range(count):
-                first, second = 2 * (done + index), 2 * (done + index) + 1
-                if done == 0:
-                    first, second = sources[first], sources[second]
-                _hold(held, 0, _label(labels, first, bound))
-                _hold(held, 1, _label(labels, second, bound))
-                if LANES > 1 and done == 0:
-                    for k in range(2):
-                        _fetch(_label(labels, sources[min(2 * index + 2 + k, total - 1)], bound))
-                for k in range(0, 2, TOGETHER):
-                    _rename(shifted(held, k * NAME_BITS), renamings, bound, index)
-                _make_renaming(held, _label(renamings, 2 * index, bound))
-            bound += helpers()
-        meet_helpers()
-        # A task is `TOGETHER` of the remaining labels, in one bound.
-        rest, task = 2 * (done + count), helper
-        n_tasks = (total - rest + TOGETHER - 1) // TOGETHER
-        while task < 2 * n_tasks:
-            bound = int(task >= n_tasks)
-            first = rest + TOGETHER * (task - n_tasks if bound else task)
-            for k in range(TOGETHER):
-                item = min(first + k, total - 1) if k else first
-                source = _home(item, n_shared, to) if done else sources[item]
-                _hold(held, k, _label(labels, source, bound))
-            if LANES > 1:
-                item = min(first + TOGETHER, total - 1)
-                _fetch(_label(labels, _home(item, n_shared, to) if done else sources[item], bound))
-            _rename(held, renamings, bound, count)
-            for k in range(TOGETHER):
-                item = min(first + k, total - 1) if k else first
-                label = _label(labels, _home(item, n_shared, to), bound)
-                for bit in range(NAME_BITS):
-                    set_word(label, bit, held[k * NAME_BITS + bit])
-            task += helpers()
-        meet_helpers()
-        done += CHUNK
+    held, peer, bound = local_words(HELD_WORDS), helper % _peers(), helper // _peers()
+    homes = shifted(items, n_items + (n_items & 1))
+    while bound < 2:
+        own_labels, own_renamings = _label(labels, 0, bound), _label(renamings, 0, bound)
+        sources, done = items, 0
+        while done < max(n_shared, 1):
+            count = min(CHUNK, n_shared - done)
+            _make_renamings(peer, own_labels, shifted(sources, 2 * done), count, own_renamings)
+            item = 2 * (done + count) + TOGETHER * peer
+            while item < n_items:
+                _hold_together(held, own_labels, shifted(sources, item))
+                _rename(held, own_renamings, count)
+                for k in range(TOGETHER):
+                    _put(held, k, _label(own_labels, homes[item + k], 0))
+                item += TOGETHER * _peers()
+            meet_helpers()
+            sources, done = homes, done + CHUNK
+        bound += min(helpers(), 2)
 
 
-def _home(item: int, n_shared: int, to: int) -> int:
-    return item if item < 2 * n_shared else item + (to - 2 * n_shared)
+def _make_renamings(
+    peer: int, labels: Integers, pairs: Integers, count: int, renamings: Integers
+) -> None:
+    """A renaming is two labels: the old name, and the bits that change.
+
+    The peers take a pair each, and take turns to make a renaming, which the later ones apply.
+    """
+    held, wave = local_words(HELD_WORDS), 0  # the first of the labels that the peers now hold
+    while wave < 2 * count:
+        first = min(wave + TOGETHER * peer, 2 * count - TOGETHER)
+        _hold_together(held, labels, shifted(pairs, first))
+        _rename(held, renamings, wave >> 1)
+        for turn in range(min(_peers(), count - (wave >> 1)) if _peers() > 1 else 1):
+            renaming = _label(renamings, 2 * ((wave >> 1) + turn), 0)
+            if turn == peer:
+                _make_renaming(held, renaming, wave & 1)
+            meet_helpers()
+            if turn < peer:
+                _rename(held, renaming, 1)
+        wave += TOGETHER * _peers()
+
+
+def _hold_together(held: Integers, labels: Integers, numbers: Integers) -> None:
+    for k in range(TOGETHER):
+        _hold(held, k, _label(labels, numbers[k], 0))
+        if LANES > 1:
+            _fetch(_label(labels, numbers[TOGETHER + k], 0))
 
 
 def _fetch(label: Integers) -> None:
@@ -101,40 +116,57 @@ def _hold(held: Integers, k: int, label: Integers) -> None:
         held[k * NAME_BITS + bit] = word_at(label, bit)
 
 
+def _put(held: Integers, k: int, label: Integers) -> None:
+    for bit in range(NAME_BITS):
+        set_word(label, bit, held[k * NAME_BITS + bit])
+
+
 def _differ(one: Integers, other: Integers) -> Word:
     """The samples in which two held labels differ."""
-    bits, differs = local_words(NAME_BITS), spread(0)
-    for bit in range(NAME_BITS):
-        bits[bit] = one[bit] ^ other[bit]
-    for bit in range(NAME_BITS):
-        differs |= bits[bit]
+    differs = one[0] ^ other[0]
+    for bit in range(1, NAME_BITS):
+        differs = _or_differ(differs, one[bit], other[bit])
     return differs
 
 
-def _rename(held: Integers, renamings: Integers, bound: int, count: int) -> None:
-    """Apply the first ``count`` renamings, in turn, to `TOGETHER` labels."""
-    old, change = local_words(NAME_BITS), local_words(NAME_BITS)
-    renaming = _label(renamings, 0, bound)
+@three_way
+def _or_differ(differs: Word, one: Word, other: Word) -> Word:
+    return differs | (one ^ other)
+
+
+@three_way
+def _flip_unless(word: Word, change: Word, stays: Word) -> Word:
+    return word ^ (change & ~stays)
+
+
+def _rename(held: Integers, renaming: Integers, count: int) -> None:
+    """Apply ``count`` renamings, in turn, to `TOGETHER` labels."""
+    old, change, stays = local_words(NAME_BITS), local_words(NAME_BITS), local_words(TOGETHER)
     while count > 0:
         _hold(old, 0, renaming)
-        _hold(change, 0, _label(renaming, 1, 0))
-        renaming, count = _label(renaming, 2, 0), count - 1
         for k in range(TOGETHER):
-            label = shifted(held, k * NAME_BITS)
-            is_old = ~_differ(label, old)
-            for bit in range(NAME_BITS):
-                label[bit] ^= is_old & change[bit]
+            stays[k] = _differ(shifted(held, k * NAME_BITS), old)
+        _hold(change, 0, _label(renaming, 1, 0))
+        for bit in range(NAME_BITS):
+            for k in range(TOGETHER):
+                word = k * NAME_BITS + bit
+                held[word] = _flip_unless(held[word], change[bit], stays[k])
+        renaming, count = _label(renaming, 2, 0), count - 1
 
 
-def _make_renaming(held: Integers, renaming: Integers) -> None:
-    second_is_greater = spread(0)
+def _make_renaming(held: Integers, renaming: Integers, is_second: int) -> None:
+    """If labels are held one at a time, the first of the pair waits in ``renaming``."""
+    if TOGETHER == 1 and not is_second:
+        _put(held, 0, renaming)
+        return
+    second, second_is_greater = shifted(held, HELD_WORDS - NAME_BITS), spread(0)
     for bit in range(NAME_BITS):
-        first, second = held[bit], held[NAME_BITS + bit]
-        second_is_greater = pick(first ^ second, second, second_is_greater)
+        change = second[bit] ^ (word_at(renaming, bit) if TOGETHER == 1 else held[bit])
+        second_is_greater = pick(change, second[bit], second_is_greater)
+        set_word(_label(renaming, 1, 0), bit, change)
     for bit in range(NAME_BITS):
-        first, second = held[bit], held[NAME_BITS + bit]
-        set_word(renaming, bit, pick(second_is_greater, second, first))
-        set_word(_label(renaming, 1, 0), bit, first ^ second)
+        first = word_at(renaming, bit) if TOGETHER == 1 else held[bit]
+        set_word(renaming, bit, pick(second_is_greater, second[bit], first))
 
 
 def compare(helper: int, labels: Integers, first: int, count: int, slots: Integers) -> None:
@@ -151,33 +183,33 @@ def compare(helper: int, labels: Integers, first: int, count: int, slots: Intege
 
 
 def label_rim(
-    helper: int, labels: Integers, to: int, names: Integers, count: int, n_copies: int,
-    slots: Integers,
-) -> None:  # fmt: skip
-    """Start each label as its node's name, and make the copies that follow ``names``.
+    helper: int, labels: Integers, to: int, names: Integers, count: int, slots: Integers
+) -> None:
+    """From the highest node down, each takes the label of any higher one that it is joined to.
 
-    A helper keeps to its own words of every label, and so never waits.
+    After ``names`` comes a matrix, in that order, of the slots that say in which samples they are.
     """
-    if helper >= 2 * NAME_BITS:
-        return
-    for index in range(count):
-        label, name, word = _label(labels, to + index, 0), names[index], helper
-        while word < 2 * NAME_BITS:
-            set_word(label, word, bit_everywhere(name, word - NAME_BITS * (word >= NAME_BITS)))
-            word += helpers()
-    copy = shifted(names, count)
-    following = copy[0], copy[1], copy[2]
-    while n_copies > 0:
-        # The next copy is fetched while this one waits for its words; the list has room.
-        number, other_number, slot = following
-        copy, n_copies = shifted(copy, COPY), n_copies - 1
-        following = copy[0], copy[1], copy[2]
-        label, other, word = _label(labels, number, 0), _label(labels, other_number, 0), helper
-        in_lower, in_upper = word_at(slots, 2 * slot), word_at(slots, 2 * slot + 1)
-        while word < 2 * NAME_BITS:
-            theirs, own = word_at(other, word), word_at(label, word)
-            set_word(label, word, pick(in_upper if word >= NAME_BITS else in_lower, theirs, own))
-            word += helpers()
+    held, higher, bound = local_words(NAME_BITS), local_words(NAME_BITS), helper // _peers()
+    while bound < 2:
+        wave = 0
+        while wave < count:
+            own_turn = min(wave + helper % _peers(), count - 1)
+            links = shifted(names, count + triangle(own_turn))
+            for bit in range(NAME_BITS):
+                held[bit] = bit_everywhere(names[count - 1 - own_turn], bit)
+            for turn in range(min(wave + _peers(), count)):
+                label = _label(labels, to + count - 1 - turn, bound)
+                if turn == wave + helper % _peers():
+                    _put(held, 0, label)
+                if turn >= wave:
+                    meet_helpers()
+                if turn < own_turn:
+                    is_joined = word_at(slots, 2 * links[turn] + bound)
+                    _hold(higher, 0, label)
+                    for bit in range(NAME_BITS):
+                        held[bit] = pick(is_joined, higher[bit], held[bit])
+            wave += _peers()
+        bound += min(helpers(), 2)
 
 
 def has_name(labels: Integers, number: int, name: int) -> Word:

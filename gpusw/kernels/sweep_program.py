@@ -33,12 +33,12 @@ from gpusw.kernels.team import Team
 #: A step is its kind, the passes that run it, and the numbers ``at``, ``count``, ``to``, ``more``.
 STEP = 6
 (
-    JOIN,  # list at: `more` pairs of labels to merge, then `count` labels to rename into `to`
+    JOIN,  # list at: `count` labels, of which `more` pairs come first; then where each goes
     LOAD,  # `count` bonds from position `at` into the slots
     STORE,  # the same bonds' new states back
     COMPARE,  # `count` labels from `at`, pair by pair, into the slots from `to`
     GATES,  # `count` gates from `at`, whose inputs fill `more` slots
-    LABEL,  # list at: `count` names for the labels from `to`, then `more` copies among them
+    LABEL,  # list at: `count` names for the labels from `to`, then a matrix of slots
     PAINT_SEAM,  # list at: `more` nodes and their names; the first `count` have labels from `to`
     PAINT_PATCH,  # list at: `count` copies among the nodes' colours
 ) = range(8)
@@ -178,9 +178,10 @@ def _leave(tiles: Tiles, places: Places, program: ProgramBuffers, tile: int) -> 
     # The seam's labels go by way of the stack to In(second), which no further sweep will read.
     stack = places.outside[first]
     _join(tiles, program, LAST, inputs, tiles.rim_at[tile] - n_seam, n_seam, stack)
-    _step(program, JOIN, LAST, program.totals[N_LISTED], n_seam, places.inside[second], 0)
+    at = program.totals[N_LISTED]
     for index in range(n_seam):
         _list(program, stack + index)
+    _end_join(program, LAST, at, 0, n_seam, places.inside[second])
 
 
 def _join(
@@ -200,9 +201,26 @@ def _join(
         on_x = _place_on_rim(tiles, x, tiles.fronts[index])
         on_y = _place_on_rim(tiles, y, tiles.fronts[index])
         _list(program, x_labels + on_x if on_x >= 0 else y_labels + on_y)
-    if n_wanted:
-        _step(program, JOIN, passes, at, n_wanted, to, n_shared)
-        program.totals[N_RENAMINGS] += n_shared * (n_shared + n_wanted) if passes & SWEEP else 0
+    _end_join(program, passes, at, n_shared, n_wanted, to)
+
+
+def _end_join(
+    program: ProgramBuffers, passes: int, at: int, n_shared: int, n_wanted: int, to: int
+) -> None:
+    """Pairs that wait for a later pass do so at the start of the labels."""
+    if n_wanted == 0:
+        program.totals[N_LISTED] = at
+        return
+    # The last label may come twice, so that they can all be taken two at a time.
+    padded = n_wanted + (n_wanted & 1)
+    if padded > n_wanted:
+        _list(program, program.lists[min(program.totals[N_LISTED] - 1, program.most_listed)])
+    for index in range(2 * n_shared):
+        _list(program, index)
+    for index in range(padded):
+        _list(program, to + min(index, n_wanted - 1))
+    _step(program, JOIN, passes, at, 2 * n_shared + n_wanted, 0, n_shared)
+    program.totals[N_RENAMINGS] += n_shared * (n_shared + n_wanted) if passes & SWEEP else 0
 
 
 def _place_on_rim(tiles: Tiles, tile: int, node: int) -> int:
@@ -218,7 +236,7 @@ def _write_patch(
     tiles: Tiles, places: Places, draft: Draft, program: ProgramBuffers, patch: int
 ) -> None:
     begin, size, n_rim = tiles.begins[patch], tiles.sizes[patch], tiles.n_rim[patch]
-    totals, to = program.totals, places.inside[patch]
+    totals = program.totals
     _step(program, LOAD, OLDEST | SWEEP | PAINT, begin, size, 0, 0)
     _step(program, COMPARE, SWEEP, places.outside[patch], n_rim, 1 + 3 * size, 0)
     for sweeps in range(2):
@@ -231,18 +249,34 @@ def _write_patch(
         totals[N_GATES] += count if count >= 0 else room + 1
         totals[N_SWEEP_GATES] += sweeps * count
 
-        # Going back through the pivots, each node copies from the nodes that outlasted it.
-        at, n_pivots = totals[N_LISTED], draft.counts[PIVOTS]
-        _step(program, LABEL, SWEEP if sweeps else OLDEST, at, n_rim, to, n_pivots - n_inner)
-        for index in range(n_rim):
-            _list(program, places.names[tiles.fronts[tiles.rim_at[patch] + index]])
-        for pivot in range(n_pivots - 1, -1, -1):
-            for k in range(3):
-                item = draft.pivots[3 * pivot + k]
-                _list(program, to + draft.places[item] if k < 2 and pivot >= n_inner else item)
+        _write_rim(tiles, places, draft, program, patch, SWEEP if sweeps else OLDEST, n_inner)
         if not sweeps:
-            _step(program, PAINT_PATCH, PAINT, totals[N_LISTED] - 3 * n_inner, n_inner, 0, 0)
+            # Going back through the pivots, each node copies from the nodes that outlasted it.
+            _step(program, PAINT_PATCH, PAINT, totals[N_LISTED], n_inner, 0, 0)
+            for pivot in range(n_inner - 1, -1, -1):
+                for k in range(COPY):
+                    _list(program, draft.pivots[COPY * pivot + k])
     _step(program, STORE, SWEEP, begin, size, 0, 0)
+
+
+def _write_rim(
+    tiles: Tiles, places: Places, draft: Draft, program: ProgramBuffers, patch: int, passes: int,
+    first_pivot: int,
+) -> None:  # fmt: skip
+    """The step that turns the pivots of the patch's rim into labels."""
+    n_rim = tiles.n_rim[patch]
+    _step(program, LABEL, passes, program.totals[N_LISTED], n_rim, places.inside[patch], 0)
+    for index in range(n_rim):
+        _list(program, places.names[tiles.fronts[tiles.rim_at[patch] + index]])
+    links = draft.matrix
+    for pair in range(triangle(n_rim)):
+        links[pair] = 0
+    for number in range(first_pivot, draft.counts[PIVOTS]):
+        pivot = shifted(draft.pivots, COPY * number)
+        turn, earlier = n_rim - 1 - draft.places[pivot[0]], n_rim - 1 - draft.places[pivot[1]]
+        links[triangle(turn) + earlier] = pivot[2]
+    for pair in range(triangle(n_rim)):
+        _list(program, links[pair])
 
 
 def _step(

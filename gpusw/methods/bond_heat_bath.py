@@ -20,9 +20,10 @@ from numpy.typing import NDArray
 
 from gpusw.graphs.graph import Graph
 from gpusw.kernels.bond_randomness import DIGITS, GROUP, Openings, colour_digits
-from gpusw.kernels.bond_sandwich import TOUCH_WORDS, Bonds, Later, Work, bond_sandwich
+from gpusw.kernels.bond_sandwich import Bonds, Later, Work, bond_sandwich
 from gpusw.kernels.randomness import padded
 from gpusw.kernels.run import Rows, Run
+from gpusw.kernels.slice_questions import PLACES, Floods
 from gpusw.kernels.sliced_bonds import Shape
 from gpusw.kernels.threshold_digits import Transposition, transpose_thresholds
 from gpusw.methods import bond_orders, sliced_plan
@@ -50,6 +51,11 @@ FEWEST_SLICED, FEWEST_SLICED_ON_GPU = 16, 2048
 _LONE_SHARE_ON_GPU = 0.2
 #: The samples in a sliced call: at most, and in forecasts, which are fitted to AVX2.
 _MOST_IN_A_CALL, _USUAL_IN_A_CALL = GROUP * MOST_LANES, GROUP * 8
+_FLOODS = Floods(
+    asking=Space(np.int32, 1, "thread"),
+    clusters=Space(np.int32, PLACES, "thread"),
+    reached=Space(np.int32, PLACES + 1, "thread"),
+)
 
 
 @dataclass
@@ -69,8 +75,7 @@ class _Tables(NamedTuple):
 
     order: Order
     openings: Openings
-    #: For each item of a sample, its bond's position or its node's rank.
-    sources: Indices
+    bonds: Bonds
 
 
 class BondHeatBath(CouplingMethod):
@@ -145,7 +150,7 @@ class BondHeatBath(CouplingMethod):
         nearness = min(branching, 1 / branching) ** 4
         return 3 + round(0.085 * nearness * math.log2(graph.n_edges + 1) ** 2)
 
-    @property
+    @cached_property
     def likeness(self) -> Hashable | None:
         form = self.form
         if form.graph is not self.problem.graph or form.couplings.ndim:
@@ -167,30 +172,11 @@ class BondHeatBath(CouplingMethod):
 
     def launch(self, run: Run, rows: Rows, jobs: int) -> Launch:
         """On the forest."""
-        form, graph = self.form, self.form.graph
         early = self._count_scattered(run, jobs)
         tables = self._scattered if early or not jobs else self._dissected
         late = self._dissected if early < jobs else tables
-        later = Later(early, late.order.ends, late.sources, late.openings.digits)
-        bonds = Bonds(
-            n_nodes=graph.n_nodes,
-            n_bonds=graph.n_edges,
-            ends=tables.order.ends,
-            crossed=form.q < 1,
-            q=self._colours,
-            ghost_colour=form.ghost_colour,
-            sources=tables.sources,
-        )
-        n_groups = in_groups(graph.n_nodes) // GROUP
-        work = Work(
-            core=Space(np.int32, 1, "thread"),
-            touches=Space(np.int32, TOUCH_WORDS, "thread"),
-            lower=Space(np.int64, graph.n_nodes),
-            upper=Space(np.int64, graph.n_nodes),
-            kinds=Space(np.int32, 2 * padded(graph.n_edges)),
-            colours=Space(np.int32, colour_digits(self._colours) * padded(n_groups)),
-        )
-        groups = (run, rows, bonds, tables.openings, later, work)
+        later = Later(early, late.order.ends, late.bonds.sources, late.openings.digits)
+        groups = (run, rows, tables.bonds, tables.openings, later, _FLOODS, self._work)
         nanoseconds = self.cost(run.forward_limit or run.sweeps)
         return Launch(Kernel(bond_sandwich), groups, jobs, late.order.parallelism, nanoseconds)
 
@@ -204,7 +190,7 @@ class BondHeatBath(CouplingMethod):
             q=self._colours,
             ghost_colour=form.ghost_colour,
             ghost=graph.n_nodes - 1,
-            sources=tables.sources,
+            sources=tables.bonds.sources,
         )
         groups = (run, rows, shape, plan.program, tables.openings, plan.memory(self._colours))
         kernel = plan.kernel(is_crossed=form.q < 1, is_family=self._is_family)
@@ -314,7 +300,28 @@ class BondHeatBath(CouplingMethod):
             sources[order.bonds] = np.arange(len(sources))
         else:
             sources = order.ranks[-self.form.n_sites :]
-        return _Tables(order, _openings(*self._chances, order.bonds), sources)
+        form, graph = self.form, self.form.graph
+        bonds = Bonds(
+            n_nodes=graph.n_nodes,
+            n_bonds=graph.n_edges,
+            ends=order.ends,
+            crossed=form.q < 1,
+            q=self._colours,
+            ghost_colour=form.ghost_colour,
+            sources=sources,
+        )
+        return _Tables(order, _openings(*self._chances, order.bonds), bonds)
+
+    @cached_property
+    def _work(self) -> Work:
+        graph = self.form.graph
+        n_groups = in_groups(graph.n_nodes) // GROUP
+        return Work(
+            lower=Space(np.int64, graph.n_nodes),
+            upper=Space(np.int64, graph.n_nodes),
+            kinds=Space(np.int32, 2 * padded(graph.n_edges)),
+            colours=Space(np.int32, colour_digits(self._colours) * padded(n_groups)),
+        )
 
 
 def opening_chances(couplings: Floats, q: float) -> tuple[Floats, Floats]:

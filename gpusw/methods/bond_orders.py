@@ -15,13 +15,14 @@ from gpusw.targets.launch import Kernel, Launch
 
 Indices = NDArray[np.int32]
 
-#: A scattered sweep is shuffled within windows of this many bonds: a team's slice must be
-#: scattered, and a full shuffle would miss the cache.
+#: A scattered sweep is shuffled within windows of this many bonds: that keeps the floods in a
+#: team's slice short, and a full shuffle would miss the cache.
 _WINDOW = 1 << 15
 #: A lattice of more bonds is swept a cube at a time, with this smaller window for each cube.
 _BONDS_IN_CACHE, _CUBE_WINDOW = 1 << 17, 1 << 12
-#: With slices of this share of a window, few questions are left to one thread.
-_BONDS_PER_THREAD = 32
+#: A team's slice is at most this share of a window. In a dissection's order a slice is one region,
+#: which floods take longer to cross the larger it is.
+_BONDS_PER_THREAD, _MOST_THREADS_IF_DISSECTED = 32, 128
 #: Larger graphs are not dissected, since one vector of their samples would take gigabytes.
 MOST_DISSECTED_BONDS = 1 << 20
 #: Past this sum of squared cuts for each bond, the forest is as quick as the sliced kernel. It is
@@ -63,7 +64,7 @@ def scattered_order(graph: Graph) -> Order:
         nodes = np.argsort(cubes, kind="stable")
         by_rank = nodes[np.argsort(levels.astype(np.int8)[nodes], kind="stable")]
         bonds = np.argsort(cubes[graph.edges[:, 0]], kind="stable").astype(np.int32)[bonds]
-    return _order(graph, bonds, by_rank, max(2, window // _BONDS_PER_THREAD))
+    return _order(graph, bonds, by_rank, window // _BONDS_PER_THREAD)
 
 
 def _cubes(graph: Graph) -> NDArray[np.uint16] | None:
@@ -109,16 +110,16 @@ def dissection(graph: Graph) -> Dissection | None:
     # Nodes rank as the dissection eliminates them. Shuffling each seam keeps the forest shallow.
     tree.heights[0] = n_bonds + 1
     by_rank = np.argsort((tree.heights.astype(np.int64) << 40) | _tie_breakers(n_nodes))
-    # Neighbouring bonds follow one another, so most of a team's slice is left to one thread.
-    order = _order(graph, tree.order, by_rank, parallelism=2)
+    threads = min(n_bonds // _BONDS_PER_THREAD, _MOST_THREADS_IF_DISSECTED)
+    order = _order(graph, tree.order, by_rank, threads)
     squared_cuts = _MOST_SQUARED_CUTS * n_bonds - int(tree.allowance[0])
     return Dissection(order, tree._replace(heights=tree.heights[by_rank]), squared_cuts)
 
 
-def _order(graph: Graph, bonds: Indices, by_rank: NDArray[np.intp], parallelism: int) -> Order:
+def _order(graph: Graph, bonds: Indices, by_rank: NDArray[np.intp], threads: int) -> Order:
     ranks = np.empty(graph.n_nodes, np.int32)
     ranks[by_rank] = np.arange(graph.n_nodes)
-    return Order(bonds, ranks, ranks[graph.edges.take(bonds, axis=0)], parallelism)
+    return Order(bonds, ranks, ranks[graph.edges.take(bonds, axis=0)], max(2, threads))
 
 
 def _tie_breakers(count: int) -> NDArray[np.int64]:

@@ -17,31 +17,32 @@ from gpusw.methods.bond_orders import Indices, dissection
 from gpusw.targets.cpu import Cpu
 from gpusw.targets.launch import Kernel, Launch, Space
 
-#: Room for each bond, and for any graph. A square lattice needs about 90 gates and 27 items.
+#: Room for each bond, and for any graph. A square lattice needs about 70 gates and 30 items.
 _GATES_PER_BOND, _LISTED_PER_BOND, _ROOM_FOR_ANY = 200, 100, 1 << 16
 #: Shorter names would save little, and each length is a kernel to compile.
 _FEWEST_NAME_BITS = 6
 #: About what `write_program` takes for each bond.
-PROGRAM_NANOSECONDS = 8000
+PROGRAM_NANOSECONDS = 3500
 #: A CPU's nanoseconds in one sweep of one call: for each bond, gate, and bit of a renamed label.
 _BOND, _GATE, _RENAMED_BIT = 125, 1.8, 0.48
 #: About how many gates a bond has, and how many renamings each unit of a squared cut makes.
-_USUAL_GATES, RENAMINGS_PER_SQUARED_CUT = 65, 9
+_USUAL_GATES, RENAMINGS_PER_SQUARED_CUT = 57, 9
 #: A CPU thread's most memory, tables included: for each bond, and for any graph.
 _BYTES_PER_BOND, _BYTES_FOR_ANY = 2048, 1 << 26
 #: Half an AVX-512 vector takes less memory.
 _FEWEST_LANES = 8
-CPU_PATCH_RIM = 14
+CPU_PATCH_RIM = 12
 #: The lanes of all the renamings in a chunk, which then fits a first-level cache.
 _CHUNK_LANES = 256
-#: How many GPU threads can run at once, for each of `Target.cores`, and a fifth more.
-_THREADS_PER_CORE = 460
+#: How many GPU threads can run at once, for each of `Target.cores`.
+_THREADS_PER_CORE = 384
 
 
 class Layout(NamedTuple):
     """How a team works. See `kernels.columns`."""
 
     columns: int
+    #: One, or an even number, since each keeps to one bound.
     helpers: int
     #: The longest rim in a patch, at most `circuits.PATCH_RIM`.
     patch_rim: int
@@ -60,7 +61,7 @@ class Layout(NamedTuple):
 #: From the one that finishes a call soonest to the one that wastes the least work. With each, a
 #: launch is worth about so many times as many forest samples, for each of `Target.cores`, as a
 #: call is on a CPU. These are estimates, and are not measured.
-GPU_LAYOUTS = {Layout(1, 128, 16, 1): 0.7, Layout(8, 16, 12, 4): 2.4, Layout(32, 4, 12, 8): 5.5}
+GPU_LAYOUTS = {Layout(1, 32, 12, 16): 1.5, Layout(16, 8, 8, 8): 3.1, Layout(32, 4, 8, 8): 5.2}
 
 
 class SlicedPlan(NamedTuple):
@@ -81,14 +82,13 @@ class SlicedPlan(NamedTuple):
         return _sweep_nanoseconds(self.n_bonds, self.n_gates, self.n_renamings, self.name_bits)
 
     def kernel(self, is_crossed: bool, is_family: bool) -> Kernel:
-        # With the registers for two labels, they share the loads of a renaming.
-        together = 2 if self.layout.columns >= 16 else 1
+        # A GPU and AVX-512 have the registers for two labels, which share a renaming's loads.
+        together = 2 if self.layout.helpers > 1 or self.layout.columns >= 16 else 1
         constants = {
             "NAME_BITS": self.name_bits,
-            "HELD_WORDS": 2 * self.name_bits,
+            "HELD_WORDS": together * self.name_bits,
             "TOGETHER": together,
             "CHUNK": self.layout.chunk,
-            "ROUND": self.layout.helpers,
             "CROSSED": is_crossed,
             "MIXED_MEMBERS": is_family,
         }
@@ -128,7 +128,7 @@ def likely_sweep_nanoseconds(n_bonds: int, renamings_per_bond: float) -> float:
 def likely_renamings(n_bonds: int, dimensions: int) -> float:
     """For each bond of a lattice. In two dimensions each level above the patches adds as many."""
     if dimensions <= 2:
-        return 6.5 * math.log2(max(n_bonds / 50, 1))
+        return 6.5 * math.log2(max(n_bonds / 32, 1))
     return 18 * n_bonds ** (1 - 2 / dimensions)
 
 
@@ -157,7 +157,8 @@ def cpu_plan(graph: Graph, target: Cpu, q: int) -> SlicedPlan | None:
 
 
 def plan_in_layout(graph: Graph, layout: Layout) -> SlicedPlan | None:
-    plan = graph.derived(_Planner(layout.helpers, layout.patch_rim))
+    # Even one thread gains from rounds, since a gate then need not wait for the one before.
+    plan = graph.derived(_Planner(max(layout.helpers, 2), layout.patch_rim))
     return plan._replace(layout=layout) if plan else None
 
 

@@ -147,7 +147,8 @@ def test_a_graph_without_small_separators_stays_on_the_forest():
     ("sides", "jobs", "helpers"),
     [
         ((16, 16), 3000, None),
-        ((16, 16), 10**4, 128),
+        ((16, 16), 10**5, 32),
+        ((16, 16), 3 * 10**5, 8),
         ((16, 16), 10**6, 4),
         ((16,) * 3, 10**4, None),
     ],
@@ -198,10 +199,24 @@ def test_the_sliced_kernel_on_the_ptx():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it uses pthread barriers")
-def test_the_sliced_kernel_on_real_threads():
+@pytest.mark.parametrize(("helpers", "chunk"), [(2, 2), (6, 4)])
+def test_the_sliced_kernel_on_real_threads(helpers, chunk):
     method = BondHeatBath(Problem(Potts(lattice((7, 6)), 3, "critical", field=[0, 0.1, 0])))
-    layout = Layout(columns=2, helpers=3, patch_rim=6, chunk=2)
-    assert check_agreement(method, layout, np.arange(40, 130), 8, OnRealThreads(6)).any()
+    layout = Layout(columns=2, helpers=helpers, patch_rim=6, chunk=chunk)
+    assert check_agreement(method, layout, np.arange(40, 130), 8, OnRealThreads(2 * helpers)).any()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it uses pthread barriers")
+@pytest.mark.parametrize(("q", "p"), [(0.5, 0.25), (2, 0.586), (20, 0.7)])
+def test_a_wide_team_answers_a_slices_questions_as_one_thread_does(q, p):
+    """Away from q = 2, a slice has more questions than can be flooded at once."""
+    method = BondHeatBath(Problem(RandomCluster(lattice((10, 9)), q, p)))
+    in_both_orders = [SCATTERED_SAMPLES - 1, SCATTERED_SAMPLES]
+    alone = attempt(method, CPU, None, KEYS, in_both_orders, 36)
+    together = attempt(method, OnRealThreads(100), None, KEYS, in_both_orders, 36)
+    assert alone[1].all()
+    assert np.array_equal(alone[0], together[0])
+    assert np.array_equal(alone[1], together[1])
 
 
 def test_a_large_lattice_is_swept_a_cube_at_a_time():

@@ -97,8 +97,9 @@ def test_kernel(name):
             # The register limit is chosen for sampling on the H100.
             is_tuned = capability == (9, 0) and name != "measure_groups"
             # A real of two limbs takes four registers.
-            # The forest holds the tables of one order or another, in place of constants.
-            allowed = {"draw_seams": 400, "bond_sandwich": 64 if is_tuned else 200}
+            # The bond kernels spill some values that only their outer loops use.
+            bonds = 64 if is_tuned else 320
+            allowed = {"draw_seams": 400, "bond_sandwich": bonds, "sliced_bonds": bonds}
             assert spilled <= allowed.get(name, 0 if is_tuned else 200)
 
 
