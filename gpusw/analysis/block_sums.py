@@ -3,13 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gpusw.analysis.estimates import Estimate, allowance, allowing_for_skew
+from gpusw.analysis.estimates import Estimate, allowance, allowing_for_skew, known_error
 from gpusw.models.forms import Floats
 
 Indices = NDArray[np.int64]
-
-#: A sum of squares is known to about this share.
-_SQUARES_ROUNDING = 1e-14
 
 
 class BlockSums:
@@ -67,7 +64,9 @@ class RunningSums:
     """For the mean of a large array: three sums over the finished blocks, and no block's own."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
-        #: Of each block's mean, its square and its cube, each times the block's count.
+        #: The first block's mean. Powers are taken about it, or a large offset would swamp them.
+        self._centre: Floats | None = None
+        #: Of each block's deviation, its square and its cube, each times the block's count.
         self._total, self._squares, self._cubes = np.zeros((3, *shape))
         self._block, self._count, self._sum = -1, 0, np.zeros(shape)
 
@@ -82,18 +81,21 @@ class RunningSums:
         """The mean, given each block's count."""
         self._finish_block()
         n, blocks = counts.sum(), len(counts)
-        mean = self._total / n
-        scatter = self._squares - mean * self._total
-        scatter[scatter <= _SQUARES_ROUNDING * self._squares] = np.nan
-        skew = self._cubes - mean * (3 * scatter + mean * self._total)
+        shift = self._total / n
+        mean, scatter = self._centre + shift, self._squares - shift * self._total
+        scatter[scatter <= 0] = np.nan
+        skew = self._cubes - shift * (3 * scatter + shift * self._total)
         others = max(blocks - 1, 1)
-        error = np.sqrt(scatter / (others * n)) * allowance(blocks)
+        error = known_error(mean, np.sqrt(scatter / (others * n))) * allowance(blocks)
         return Estimate(mean, allowing_for_skew(error, skew / (others * scatter)))
 
     def _finish_block(self) -> None:
         if self._count:
-            mean = self._sum / self._count
+            if self._centre is None:
+                self._centre = self._sum / self._count
+            self._sum -= self._count * self._centre
+            deviation = self._sum / self._count
             for power in (self._total, self._squares, self._cubes):
                 power += self._sum
-                self._sum *= mean
+                self._sum *= deviation
             self._count, self._sum[...] = 0, 0

@@ -161,9 +161,22 @@ def jackknife(
         # Curvature also makes the error depend on the value, as skew does. These steps of the means
         # move the value by one error.
         steps = [(weighted * move).sum(axis=0) / error for move in moves]
-        above, below = (function(*map(step, means, steps)) for step in (np.add, np.subtract))
-        pull += 2 * np.nan_to_num(above + below - 2 * value, posinf=0, neginf=0)
+        # At a kink, as where a length reaches 0, longer steps show that there is no such curvature.
+        near, far = (_curvature(function, means, steps, errors) for errors in (1, _OUTLIERS))
+        curvature = np.where(np.abs(far) < np.abs(near), far, near)
+        pull += 2 * np.nan_to_num(curvature, posinf=0, neginf=0)
         return _plain(value, allowing_for_skew(error * allowance(len(counts)), pull))
+
+
+def _curvature(
+    function: Callable[..., Floats], means: list[Floats], steps: list[Floats], count: int
+) -> Floats:
+    """The second difference for one step, as measured over ``count`` of them."""
+    below, value, above = (
+        function(*(mean + way * count * step for mean, step in zip(means, steps, strict=True)))
+        for way in (-1, 0, 1)
+    )
+    return (above + below - 2 * value) / count**2
 
 
 def _plain(value: Floats, error: Floats) -> Estimate:

@@ -35,7 +35,7 @@ _NUMBERS_IN_BLOCKS = 1 << 21
 #: A larger array is not kept for each block.
 _LARGEST_KEPT = 1 << 12
 #: About this many copies of a large array are in use at once.
-_COPIES = 12
+_COPIES = 13
 _CHUNK_BYTES, _MOST_IN_CHUNK = 1 << 24, 1 << 12
 #: Fewer samples do not tell the error of a variance, or of a ratio of moments.
 _FEWEST_FOR_HIGHER_MOMENTS = 10

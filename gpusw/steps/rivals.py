@@ -202,7 +202,8 @@ def _after_cluster_steps(problem: Problem, starts: list[Colours]) -> Colours:
 
 def _droplets(problem: Problem, colours: Colours, alike: float) -> Iterator[_Candidate]:
     """In a state that is nearly frozen, even one changed site is rare; and two or three more so."""
-    form, changed = problem.free, (colours + 1) % problem.free.q
+    form = problem.free
+    changed = np.where(colours == form.q - 1, 0, colours + 1)
     losses = _losses(problem, colours, changed)
     losses[losses < _RARE_LOSS] = math.inf
     if (singles := (form.q - 1) * np.exp(-losses).sum()) >= 1:

@@ -76,6 +76,26 @@ def test_large_arrays_and_reweighted_curves_allow_for_outliers_alike(outliers):
     assert jackknife_error(replicas) == pytest.approx(error)
 
 
+def test_a_large_offset_does_not_change_a_large_arrays_errors():
+    values, ones = np.random.default_rng(0).normal(size=(100, 50)), np.ones(100, np.int64)
+    running = RunningSums((50,))
+    running.add(np.arange(100), ones, values + 1e7)
+    assert running.estimate(ones).error == pytest.approx(values.std(axis=0, ddof=1) / 10, 1e-6)
+
+
+def test_a_length_near_zero_gets_no_error_far_above_its_scatter():
+    model = Ising(lattice((16, 16)), 0.2, coupling=-1)
+    runs = [gpusw.estimate(model, 1000, observables="correlation_length", rng=k) for k in range(40)]
+    lengths = [run["correlation_length"] for run in runs]
+    scatter = np.std([length.value for length in lengths])
+    assert np.nanquantile([length.error for length in lengths], 0.9) < 2.5 * scatter
+
+
+def test_the_rivals_of_a_model_with_the_most_colours():
+    found = gpusw.estimate(gpusw.Potts(lattice((4, 4)), 32768, 1.0), 100, rng=1)
+    assert found["energy"].value == pytest.approx(0, abs=0.01)
+
+
 def test_one_sample_has_no_error():
     names = ["energy", "binder", "specific_heat", "mean_spin", "correlation_length"]
     found = gpusw.estimate(MODEL, 1, observables=names, rng=1)
