@@ -51,9 +51,10 @@ class Schedule:
         """
         if not self.learns or len(self.times) < _SCOUTS:
             return self.start
-        scale = self.times.std() * math.sqrt(6) / math.pi + 0.1
+        variance = max(self.times.var() - 1 / 12, 0)  # less that of rounding up to whole sweeps
+        scale = math.sqrt(6 * variance) / math.pi + 0.1
         mode = self.times.mean() - np.euler_gamma * scale
-        starts = np.ceil(mode + scale * np.arange(1, 16, 0.25))
+        starts = np.ceil(mode + scale * np.arange(-0.5, 16, 0.25)).clip(1)
         launches = np.full(len(starts), float(math.ceil(units / at_once)))
         for failed, then in ((1, _NEAR_MISS), (_NEAR_MISS, 2 * _NEAR_MISS)):
             failures = units * -np.expm1(-np.exp((mode - failed * starts - 0.5) / scale))
