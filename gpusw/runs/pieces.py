@@ -14,6 +14,7 @@ from gpusw.runs.store import RunArrays
 from gpusw.sampling.drawing import AnySampler, draw_arrays, empty_arrays
 from gpusw.sampling.request import Origin, Request
 from gpusw.sampling.sampler import Count
+from gpusw.targets.cpu import Cpu
 from gpusw.targets.devices import target_for
 from gpusw.targets.launch import Array, Target
 
@@ -60,9 +61,9 @@ class Drawing(NamedTuple):
         if on_device:
             target = target_for(request.device, request.threads)
             with target.active():
-                arrays = empty_arrays(target.xp, layout)
+                arrays = empty_arrays(target, layout)
             return arrays, self._fill_in_place(arrays, first, end, target)
-        arrays, start = empty_arrays(np, layout), self.record.start
+        arrays, start = empty_arrays(Cpu(1), layout), self.record.start
         if self.client is not None:
             return arrays, self._fill_by_copies(arrays, first, end)
         target = request.target(range(start + first, start + end))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from types import ModuleType
 
 import numpy as np
 
@@ -25,12 +24,12 @@ def sampler_for(request: Request, target: Target) -> AnySampler:
     return kind(request, target)
 
 
-def empty_arrays(xp: ModuleType, layout: Layout) -> dict[str, Array]:
+def empty_arrays(target: Target, layout: Layout) -> dict[str, Array]:
     size = sum(math.prod(shape) * dtype.itemsize for shape, dtype in layout.values())
-    if xp is np:
+    if target.is_host:
         require_memory("keeping the samples", size, _ADVICE)
     try:
-        return {name: xp.empty(*kind) for name, kind in layout.items()}
+        return {name: target.xp.empty(*kind) for name, kind in layout.items()}
     except MemoryError:
         raise TooLargeError(f"the samples need {size / 1e9:,.1f} GB; {_ADVICE}") from None
 
