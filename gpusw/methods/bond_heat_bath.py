@@ -47,8 +47,6 @@ _VISIT, _EVENT = 2, 38
 _SET_UP, _SET_UP_PER_BOND = 5e4, 100
 #: Fewer samples than this never repay the sliced kernel's set-up: on a CPU, and on a GPU.
 FEWEST_SLICED, FEWEST_SLICED_ON_GPU = 16, 2048
-#: On a GPU one sample takes the forest about this share of a sliced launch's time.
-_LONE_SHARE_ON_GPU = 0.2
 #: The samples in a sliced call: at most, and in forecasts, which are fitted to AVX2.
 _MOST_IN_A_CALL, _USUAL_IN_A_CALL = GROUP * MOST_LANES, GROUP * 8
 _FLOODS = Floods(
@@ -207,7 +205,8 @@ class BondHeatBath(CouplingMethod):
         plan, sliced = self._slicing(target, self._count_late(rows, jobs), self.first_guess)
         if not (plan and sliced):
             return 0
-        return 1 / (self._worth(plan) * target.cores) if target.is_host else _LONE_SHARE_ON_GPU
+        calls = target.cores * (1 if target.is_host else sliced_plan.GPU_LAYOUTS[plan.layout])
+        return 1 / (self._worth(plan) * calls)
 
     def _count_scattered(self, run: Run, jobs: int) -> int:
         """A forward run gives no samples, and a family's members may each give only a few."""
