@@ -47,6 +47,8 @@ _VISIT, _EVENT = 2, 38
 _SET_UP, _SET_UP_PER_BOND = 5e4, 100
 #: Fewer samples than this never repay the sliced kernel's set-up: on a CPU, and on a GPU.
 FEWEST_SLICED, FEWEST_SLICED_ON_GPU = 16, 2048
+#: A saving of fewer nanoseconds is not worth a kernel that may have to be compiled.
+_UNNOTICED_SAVING = 1e7
 #: The samples in a sliced call: at most, and in forecasts, which are fitted to AVX2.
 _MOST_IN_A_CALL, _USUAL_IN_A_CALL = GROUP * MOST_LANES, GROUP * 8
 _FLOODS = Floods(
@@ -232,7 +234,7 @@ class BondHeatBath(CouplingMethod):
         ledger = graph.derived(_new_ledger)
         price = sliced_plan.PROGRAM_NANOSECONDS * graph.n_edges * target.cores
         saving = ledger.forest_nanoseconds + self._saving(jobs, sweeps)
-        if not ledger.is_written and saving < price:
+        if not ledger.is_written and saving < price + _UNNOTICED_SAVING:
             return None, 0
         plan, ledger.is_written = sliced_plan.cpu_plan(graph, target, self._colours), True
         if plan is None:

@@ -21,8 +21,8 @@ _QUANTILE = 0.94
 _ENOUGH_TIMES = 2048
 _SCOUT_NANOSECONDS, BATCH_NANOSECONDS = 2e6, 5e8
 _MAX_BATCH_UNITS = 1 << 22
-#: A first restart goes this many times as far back.
-_NEAR_MISS = 1.5
+#: A unit that fails usually needed so many times its start, and a first restart goes this far.
+_USUAL_MISS, _NEAR_MISS = 1.15, 1.5
 #: About how much of its last launch a restart leaves empty.
 _PART_FILLED = 0.7
 #: Where a launch is all or nothing: how many units go first, and how many launches pool their
@@ -94,7 +94,11 @@ class Driver:
                 if done:
                     report(first + int(np.count_nonzero(times)))
                 times[done : done + step] = self.attempt(units[done : done + step], sweeps)
-            self.schedule.learn(self._restart(units, times, sweeps, is_first=True))
+            if np.count_nonzero(times) < size:
+                # A restart's time is a fresh draw, and would hide how slow these units were.
+                least = (times == 0) * math.ceil(_USUAL_MISS * sweeps)
+                times = np.maximum(self._restart(units, times, sweeps, is_first=True), least)
+            self.schedule.learn(times)
             first += size
             report(first)
 
