@@ -51,6 +51,8 @@ _CORE_HOPE = 0.5
 _LEAST_LOSS = 0.01
 #: With more bonds for each site, mini-buckets seldom beat a quadratic bound that serves.
 _DENSE = 5
+#: With fewer, even the best bound seldom makes a sample cost less than so many plain tries.
+_SPARSE_TRIES = 4
 _PILOT_WALKS, _PILOT_SITE_NANOSECONDS = 1024, 70e3
 #: A try that dies is cheaper. Its share of the full cost is about a power of the acceptance.
 _LIFE_POWER, _SHORTEST_LIFE = 0.1, 0.35
@@ -229,6 +231,8 @@ class Rejection(DirectMethod):
         graph = self.form.graph
         one_try = _HOST_NANOSECONDS + self.n_bonded * costs.table_nanoseconds(self.form.q, 0)
         one_try += graph.n_edges * costs.BOND
+        if graph.n_edges <= _DENSE * self.n_bonded:
+            one_try *= _SPARSE_TRIES
         # The variance of a spin's field from half of its neighbours, if they were independent.
         variances = sums_at_nodes(graph, self.form.couplings**2 / 8)
         return one_try * math.exp(_LEAST_LOSS * (np.minimum(variances, 1) ** 2).sum())
