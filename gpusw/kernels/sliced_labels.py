@@ -8,7 +8,7 @@ logic that needs any of them, and loops use ``while`` where a ``range`` would fi
 """
 
 from gpusw.kernels.bond_randomness import pick
-from gpusw.kernels.circuits import PATCH_RIM, triangle
+from gpusw.kernels.circuits import triangle
 from gpusw.kernels.columns import (
     COLUMNS,
     bit_everywhere,
@@ -172,14 +172,12 @@ def _make_renaming(held: Integers, renaming: Integers, is_second: int) -> None:
 def compare(helper: int, labels: Integers, first: int, count: int, slots: Integers) -> None:
     """For each pair of these labels, and each bound, the samples in which they are equal."""
     one, other = local_words(NAME_BITS), local_words(NAME_BITS)
-    shares = max(helpers() // (2 * PATCH_RIM), 1)  # how many helpers share one label's pairs
-    for task in range(helper, 2 * count * shares, helpers()):
-        i, j, bound = (task >> 1) // shares, (task >> 1) % shares, task & 1
+    for task in range(2 + helper, 2 * count, helpers()):
+        i, bound = task >> 1, task & 1
         _hold(one, 0, _label(labels, first + i, bound))
-        while j < i:
+        for j in range(i):
             _hold(other, 0, _label(labels, first + j, bound))
             set_word(slots, 2 * (triangle(i) + j) + bound, ~_differ(one, other))
-            j += shares
 
 
 def label_rim(

@@ -105,6 +105,7 @@ class Rejection(DirectMethod):
         self.form = problem.free
         graph = self.form.graph
         self.n_bonded = int(np.count_nonzero(graph.degrees))
+        self._is_dense = graph.n_edges > _DENSE * self.n_bonded
         if self.n_bonded > MAX_SITES or graph.n_nodes > MAX_NODES:
             raise Unsuited(
                 f"it takes at most {MAX_SITES:,} free sites with bonds, among {MAX_NODES:,}"
@@ -203,7 +204,7 @@ class Rejection(DirectMethod):
                 quadratic = quadratic or QuadraticBound(*self._matrices)
                 if parabolas := quadratic.tune(width):
                     best = _better(best, _piloted(parabolas))
-            if best and best.serves() and self.form.graph.n_edges > _DENSE * n:
+            if best and best.serves() and self._is_dense:
                 return best
 
         order: list[int] = []
@@ -231,7 +232,7 @@ class Rejection(DirectMethod):
         graph = self.form.graph
         one_try = _HOST_NANOSECONDS + self.n_bonded * costs.table_nanoseconds(self.form.q, 0)
         one_try += graph.n_edges * costs.BOND
-        if graph.n_edges <= _DENSE * self.n_bonded:
+        if not self._is_dense:
             one_try *= _SPARSE_TRIES
         # The variance of a spin's field from half of its neighbours, if they were independent.
         variances = sums_at_nodes(graph, self.form.couplings**2 / 8)

@@ -12,13 +12,15 @@ from gpusw.kernels import circuits
 from gpusw.kernels.bond_randomness import GROUP, colour_digits
 from gpusw.kernels.circuits import Draft, Tiles
 from gpusw.kernels.sliced_bonds import BOND_ROWS, Program, Words, sliced_bonds
-from gpusw.kernels.sweep_program import COPY, STEP, Places, ProgramBuffers, write_program
+from gpusw.kernels.sweep_program import STEP, Places, ProgramBuffers, write_program
 from gpusw.methods.bond_orders import Indices, dissection
 from gpusw.targets.cpu import Cpu
 from gpusw.targets.launch import Kernel, Launch, Space
 
 #: Room for each bond, and for any graph. A square lattice needs about 70 gates and 30 items.
 _GATES_PER_BOND, _LISTED_PER_BOND, _ROOM_FOR_ANY = 200, 100, 1 << 16
+#: A join prefetches the labels of items that come next, and so reads a little past the lists' end.
+_READ_AHEAD = 3
 #: Shorter names would save little, and each length is a kernel to compile.
 _FEWEST_NAME_BITS = 6
 #: About what `write_program` takes for each bond.
@@ -185,7 +187,7 @@ class _Planner:
         most_gates = (_GATES_PER_BOND + 10 * self.gates_per_round) * n_bonds + _ROOM_FOR_ANY
         buffers = ProgramBuffers(
             steps=_room(STEP * (14 * n_bonds + 1)),
-            lists=_room(most_listed + COPY),
+            lists=_room(most_listed + _READ_AHEAD),
             gates=np.empty(4 * (most_gates + self.gates_per_round), np.int16),
             totals=np.zeros(7, np.int64),
             most_listed=most_listed,
@@ -204,7 +206,7 @@ class _Planner:
         program = Program(
             n_steps,
             buffers.steps[: STEP * n_steps].copy(),
-            buffers.lists[: n_listed + COPY].copy(),
+            buffers.lists[: n_listed + _READ_AHEAD].copy(),
             buffers.gates[: 4 * (n_gates + self.gates_per_round)],
         )
         name_bits = max(_FEWEST_NAME_BITS, (n_names - 1).bit_length())
